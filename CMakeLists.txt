@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.18)
+project(ringside VERSION 0.1.0 LANGUAGES C)
+
+option(RINGSIDE_TESTS "Build the tests" OFF)
+option(RINGSIDE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(RINGSIDE_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET liburing>=2.3 libcrypto>=3 jansson libxxhash)
+
+add_compile_definitions(_GNU_SOURCE RINGSIDE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(RINGSIDE_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(RINGSIDE_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+set(STRICT_WARNINGS -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2)
+
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS
+     base/*.c shm/*.c coord/*.c node/*.c control/*.c launcher/*.c sim/*.c bench/*.c cli/*.c)
+list(FILTER SOURCES EXCLUDE REGEX "/cli/main\\.c$")
+add_library(ringside_core STATIC ${SOURCES})
+target_include_directories(ringside_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(ringside_core PRIVATE ${STRICT_WARNINGS})
+target_link_libraries(ringside_core PUBLIC PkgConfig::LIBRARIES m)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/cli/main.c)
+    add_executable(ringside cli/main.c)
+    target_compile_options(ringside PRIVATE ${STRICT_WARNINGS})
+    target_link_libraries(ringside PRIVATE ringside_core)
+endif()
+
+if(RINGSIDE_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,33 @@
+/* Growable arrays of any element type. A zeroed array is empty; growing moves the elements. */
+#pragma once
+
+#include "base/memory.h"
+
+#include <sys/param.h> /* MIN, MAX */
+
+#define COUNT_OF(fixed_array) (sizeof(fixed_array) / sizeof((fixed_array)[0]))
+
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        __typeof__(type) *items;                                                                   \
+        size_t count;                                                                              \
+        size_t capacity;                                                                           \
+    }
+
+#define ARRAY_PUSH(array, ...)                                                                     \
+    do {                                                                                           \
+        if ((array)->count == (array)->capacity) {                                                 \
+            (array)->capacity = (array)->capacity > 0 ? (array)->capacity * 2 : 4;                 \
+            (array)->items = memory_resize(                                                        \
+                (array)->items, (array)->capacity * sizeof(__typeof__(*(array)->items)));          \
+        }                                                                                          \
+        (array)->items[(array)->count] = (__VA_ARGS__);                                            \
+        (array)->count++;                                                                          \
+    } while (0)
+
+#define ARRAY_FREE(array)                                                                          \
+    do {                                                                                           \
+        free((array)->items);                                                                      \
+        (array)->items = NULL;                                                                     \
+        (array)->count = (array)->capacity = 0;                                                    \
+    } while (0)

@@ -1,0 +1,179 @@
+/*
+ * Everything that protocol code may ask of the world: time, timers, random numbers, messages,
+ * client connections and files. node/io implements it with io_uring and shared memory, and sim in
+ * virtual time.
+ *
+ * An env calls its node from one thread, in turns. A turn delivers what has arrived, fires the
+ * timers that are due, and ends with the deferred tasks. No env function calls back into the node
+ * before it returns.
+ */
+#pragma once
+
+#include "base/duration.h"
+#include "base/event.h"
+#include "base/message.h"
+#include "base/node_set.h"
+#include "base/random.h"
+#include "base/timer.h"
+
+struct env;
+struct env_client;
+struct env_file;
+
+/* Each lane of a link is first-in first-out, and may lose messages but never doubles one. */
+enum env_lane {
+    ENV_LANE_FAST,
+    ENV_LANE_BULK,
+};
+
+struct env_operations {
+    /* Monotonic, running through suspend, and never earlier than the arrival of the input in hand.
+     * All nodes' clocks tick at one rate, but protocols compare readings from one boot only. */
+    int64_t (*now_ns)(struct env *env);
+    /* Since 1970. It may be wrong by any amount, and may jump. */
+    int64_t (*wall_ns)(struct env *env);
+
+    /* Copies the message and never blocks. It may be lost. It reaches no process that was started
+     * after it was sent. A node may send to itself. */
+    void (*send)(struct env *env, node_id to, enum env_lane lane, struct slice message);
+
+    /* Queues all the bytes. The node bounds the queue by watching `client_backlog`. */
+    void (*client_write)(struct env *env, struct env_client *client, struct slice bytes);
+    size_t (*client_backlog)(struct env *env, struct env_client *client);
+    /* While reading is off, a bounded amount of input may still arrive. A hang-up is still seen. */
+    void (*client_set_reading)(struct env *env, struct env_client *client, bool reading);
+    /* Sends what is queued, then closes. The node hears no more of this client. */
+    void (*client_close)(struct env *env, struct env_client *client);
+
+    /* Files live in the node's own folder. These return 0 or an errno value. */
+
+    /* ENOENT if it does not exist and `create` is false. */
+    int (*file_open)(struct env *env, const char *name, bool create, struct env_file **file,
+                     uint64_t *size);
+    /* Reads exactly `size` bytes. */
+    int (*file_read)(struct env *env, struct env_file *file, uint64_t offset, void *out,
+                     size_t size);
+    /* Written bytes survive the death of the process. After an error, any prefix may be there. */
+    int (*file_write)(struct env *env, struct env_file *file, uint64_t offset, struct slice bytes);
+    int (*file_truncate)(struct env *env, struct env_file *file, uint64_t size);
+    /* Off the loop, makes what was written so far, and the folder's names, survive a power cut.
+     * One sync at a time for each file. `done` runs in a later turn, unless the file is closed. */
+    void (*file_sync)(struct env *env, struct env_file *file,
+                      void (*done)(void *context, int error), void *context);
+    void (*file_close)(struct env *env, struct env_file *file);
+    /* The file must be closed. */
+    int (*file_remove)(struct env *env, const char *name);
+
+    void (*emit)(struct env *env, const struct event *event);
+    /* Ends the process when this turn ends. `failure` is null for a clean exit, after which the
+     * turn's messages are still sent. */
+    void (*exit)(struct env *env, const char *failure);
+};
+
+/* What an env calls. Slices are valid until the call returns. */
+struct env_handler {
+    void *context;
+    /* `message` has at least its type byte. `incarnation` is the sender's. */
+    void (*message)(void *context, node_id from, uint32_t incarnation, struct slice message);
+    /* Proof that this incarnation and all before it will never run again. What it sent earlier may
+     * still arrive. A cut or a silent kill hides the death. */
+    void (*peer_died)(void *context, node_id peer, uint32_t incarnation);
+
+    /* Returns the node's own state for the connection, which the other client calls are given. */
+    void *(*client_opened)(void *context, struct env_client *client);
+    void (*client_input)(void *session, struct slice bytes);
+    /* The client's backlog has fallen to zero. */
+    void (*client_drained)(void *session);
+    /* No more input will come, though the client may still be reading. The node must call
+     * `client_close` sooner or later. If `gone`, nothing written can reach the client. */
+    void (*client_ended)(void *session, bool gone);
+
+    /* SIGTERM: hand over any roles, then call `exit`. */
+    void (*terminate)(void *context);
+    /* Frees the node, sending and writing nothing. It stops its timers and closes its files. */
+    void (*destroy)(void *context);
+};
+
+struct env {
+    const struct env_operations *operations;
+    node_id self;
+    /* At least 1, and higher at every start of this node, even if its disk was lost. */
+    uint32_t incarnation;
+    struct random random;
+    struct timer_heap timers;
+    struct timer_heap deferred;
+    struct buffer outgoing;
+};
+
+/* An incarnation fits in this many bits. */
+enum {
+    ENV_INCARNATION_BITS = 24
+};
+
+/* For implementations. */
+void env_init(struct env *env, const struct env_operations *operations, node_id self,
+              uint32_t incarnation, uint64_t seed);
+void env_free(struct env *env);
+/* Fires the timers due at `now_ns`, then runs deferred tasks until none is left. */
+void env_finish_turn(struct env *env, int64_t now_ns);
+
+static inline int64_t env_now_ns(struct env *env)
+{
+    return env->operations->now_ns(env);
+}
+
+static inline int64_t env_wall_ns(struct env *env)
+{
+    return env->operations->wall_ns(env);
+}
+
+static inline void env_start_timer_at(struct env *env, struct timer *timer, int64_t deadline_ns)
+{
+    timer_start(&env->timers, timer, deadline_ns);
+}
+
+/* Long work goes on in steps with a delay of at least 1, which lets input in between them. */
+static inline void env_start_timer(struct env *env, struct timer *timer, int64_t delay_ns)
+{
+    env_start_timer_at(env, timer, env_now_ns(env) + delay_ns);
+}
+
+static inline void env_stop_timer(struct env *env, struct timer *timer)
+{
+    timer_stop(&env->timers, timer);
+}
+
+/* Runs `task` once at the end of this turn, however often it is asked for: the way to batch. */
+static inline void env_defer(struct env *env, struct timer *task)
+{
+    if (!timer_is_running(task)) {
+        timer_start(&env->deferred, task, 0);
+    }
+}
+
+static inline void env_cancel_deferred(struct env *env, struct timer *task)
+{
+    timer_stop(&env->deferred, task);
+}
+
+/* Starts a message in the env's one outgoing buffer. It may then be sent to any number of nodes. */
+static inline struct buffer *env_begin_message(struct env *env, uint8_t type)
+{
+    buffer_clear(&env->outgoing);
+    codec_put_u8(&env->outgoing, type);
+    return &env->outgoing;
+}
+
+static inline void env_send(struct env *env, node_id to)
+{
+    env->operations->send(env, to, ENV_LANE_FAST, buffer_slice(&env->outgoing));
+}
+
+static inline void env_send_bulk(struct env *env, node_id to)
+{
+    env->operations->send(env, to, ENV_LANE_BULK, buffer_slice(&env->outgoing));
+}
+
+/* Emits a decision, notice or warning. Pass users' bytes through buffer_append_printable first. */
+__attribute__((format(printf, 3, 4))) void env_log(struct env *env, enum event_kind kind,
+                                                   const char *format, ...);

@@ -1,0 +1,41 @@
+/*
+ * Who is running and whom this node can reach, learnt from messages alone. Failure detection never
+ * changes the ring: a dead or silent node stays a member.
+ */
+#pragma once
+
+#include "base/env.h"
+
+struct membership;
+
+struct membership_observer {
+    void *context;
+    /* `peer` has become reachable or unreachable, or has a new incarnation. */
+    void (*changed)(void *context, node_id peer);
+};
+
+struct membership *membership_create(struct env *env, const struct node_set *members);
+void membership_destroy(struct membership *membership);
+void membership_observe(struct membership *membership, struct membership_observer observer);
+
+/* Called for every message of every family, before it is handled. False if it is from an
+ * incarnation that is known to be over, and must be dropped. */
+bool membership_admit(struct membership *membership, node_id from, uint32_t incarnation);
+void membership_receive(struct membership *membership, node_id from, struct slice message);
+void membership_peer_died(struct membership *membership, node_id peer, uint32_t incarnation);
+
+/* The members that this node believes it exchanges messages with directly and both ways, itself
+ * included. A new node believes so of every member until it learns otherwise. */
+const struct node_set *membership_reachable(const struct membership *membership);
+
+/* The highest incarnation heard of, or 0. */
+uint32_t membership_incarnation(const struct membership *membership, node_id peer);
+
+/* How long to wait for an answer from `peer` before asking again. It grows with round trips. */
+int64_t membership_timeout_ns(const struct membership *membership, node_id peer);
+
+/* An answer from `peer` is overdue: probe it now instead of in its turn. Cheap to repeat. */
+void membership_doubt(struct membership *membership, node_id peer);
+
+/* The name of a type in this family, or null. */
+const char *membership_message_name(uint8_t type);

@@ -1,0 +1,51 @@
+/*
+ * Leased, fenced locks as clients see them, whichever mutex algorithm runs underneath. Any node
+ * takes any request. Names are copied. `done` runs exactly once unless the request is cancelled or
+ * the node destroyed, and never inside the call that was given it.
+ */
+#pragma once
+
+#include "base/env.h"
+
+#define LOCKS_LEASE_MAX_NS HOUR
+
+enum {
+    LOCKS_NAME_BYTES_MAX = 64 * 1024,
+    LOCKS_IN_USE_MAX = 100000,
+};
+
+enum locks_outcome {
+    LOCKS_DONE,        /* granted, renewed or released */
+    LOCKS_REFUSED,     /* the wait ended first, or that grant is over */
+    LOCKS_UNAVAILABLE, /* a renewal or release got no answer within 2 s, and may yet take effect */
+    LOCKS_TOO_MANY,    /* LOCKS_IN_USE_MAX */
+};
+
+typedef void locks_done(void *context, enum locks_outcome outcome, uint64_t fence);
+
+struct locks;
+struct locks_request;
+
+/* `wait_ns` may be NEVER. With 0, a free lock is still granted, though that takes messages. */
+struct locks_request *locks_acquire(struct locks *locks, struct slice name, int64_t lease_ns,
+                                    int64_t wait_ns, locks_done *done, void *context);
+struct locks_request *locks_renew(struct locks *locks, struct slice name, uint64_t fence,
+                                  int64_t lease_ns, locks_done *done, void *context);
+struct locks_request *locks_release(struct locks *locks, struct slice name, uint64_t fence,
+                                    locks_done *done, void *context);
+
+/* Until `done` has run. A waiter leaves the queue; a renewal or release may still take effect. */
+void locks_cancel(struct locks *locks, struct locks_request *request);
+
+/* One lock as this node sees it. */
+struct locks_state {
+    struct slice name;
+    bool has_token;
+    uint64_t fence; /* of the running grant that this node made, or 0 */
+    int64_t remaining_ns;
+    unsigned waiters; /* among this node's clients */
+};
+
+/* Visits each lock whose token, grant or waiters are on this node. */
+void locks_each(struct locks *locks, void (*visit)(void *context, const struct locks_state *state),
+                void *context);

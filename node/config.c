@@ -1,0 +1,31 @@
+#include "node/config.h"
+
+#include "base/array.h"
+
+struct cluster_config cluster_config_default(unsigned node_count)
+{
+    struct cluster_config config = {
+        .node_count = node_count,
+        .seed = 1,
+        .replicas = MIN(3, node_count),
+        .read_quorum = MIN(2, node_count),
+        .write_quorum = MIN(2, node_count),
+        .vnodes = 256,
+        .fsync = true,
+    };
+    for (size_t i = 0; i < COUNT_OF(config.weights); i++) {
+        config.weights[i] = RING_WEIGHT_UNIT;
+    }
+    return config;
+}
+
+struct ring_options cluster_config_ring(const struct cluster_config *config)
+{
+    return (struct ring_options){
+        .seed = config->seed,
+        .node_count = config->node_count,
+        .vnodes = config->vnodes,
+        .replicas = config->replicas,
+        .weights = config->weights,
+    };
+}

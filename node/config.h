@@ -1,0 +1,29 @@
+/* The options of a cluster, as every node is given them. It holds no pointers. */
+#pragma once
+
+#include "coord/ring/ring.h"
+
+enum {
+    CONFIG_PASSWORD_BYTES_MAX = 512
+};
+
+struct cluster_config {
+    unsigned node_count;
+    uint64_t seed;
+    /* These three are already capped at the cluster's size. */
+    unsigned replicas;
+    unsigned read_quorum;
+    unsigned write_quorum;
+    unsigned vnodes;
+    uint32_t weights[NODE_ID_MAX]; /* node 1's first, in units of 1/RING_WEIGHT_UNIT */
+    bool strict_quorum;
+    bool fsync;
+    /* The data is thrown away at the end, so not even the vote file is synced. */
+    bool temporary;
+    char password[CONFIG_PASSWORD_BYTES_MAX + 1]; /* empty for none */
+};
+
+struct cluster_config cluster_config_default(unsigned node_count);
+
+/* The result points into `config`. */
+struct ring_options cluster_config_ring(const struct cluster_config *config);

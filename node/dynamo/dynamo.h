@@ -1,0 +1,110 @@
+/*
+ * The replicated key-value store, as one node's clients see it. Any node takes any request.
+ *
+ * A request's slices must stay valid until its `done` runs. That happens exactly once, within
+ * DYNAMO_DEADLINE_NS, unless the node is destroyed first, and may be before the call returns.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "coord/membership/membership.h"
+#include "coord/ring/ring.h"
+#include "node/store/store.h"
+
+#define DYNAMO_DEADLINE_NS (1900 * MILLISECOND)
+
+enum {
+    DYNAMO_KEY_BYTES_MAX = 64 << 10,
+    DYNAMO_VALUE_BYTES_MAX = 16 << 20,
+};
+
+struct dynamo_options {
+    const struct ring *ring; /* outlives the node */
+    unsigned read_quorum;
+    unsigned write_quorum;
+    bool strict;   /* refuse what is not full */
+    bool sync;     /* acknowledge after fdatasync */
+    bool founding; /* the cluster has never served, so an empty store lacks nothing */
+};
+
+struct dynamo_sibling {
+    struct slice value;
+    int64_t expires_ms; /* on the wall clock; 0 for never */
+};
+
+/* Valid until `done` returns. */
+struct dynamo_result {
+    /* Null, or a whole Redis error without its dash, such as "UNAVAILABLE 1 of 2 ...". */
+    const char *error;
+    /* A quorum of filled homes answered. */
+    bool full;
+    /* For reads: the live values, the one that GET returns first. None means nil. */
+    const struct dynamo_sibling *siblings;
+    size_t sibling_count;
+    /* For `dynamo_read_versions`: printable. */
+    struct slice context;
+    /* For `dynamo_delete`: it saw a live value. */
+    bool existed;
+};
+
+typedef void dynamo_done(void *context, const struct dynamo_result *result);
+
+struct dynamo_request {
+    struct slice key;
+    unsigned quorum; /* from 1 to the number of replicas, or 0 for the cluster's R or W */
+    dynamo_done *done;
+    void *context;
+};
+
+struct dynamo_counters {
+    uint64_t reads;
+    uint64_t writes;
+    uint64_t forwarded_writes;
+    uint64_t retried_writes;
+    uint64_t sibling_reads;
+    uint64_t unavailable;
+};
+
+struct dynamo_status {
+    uint64_t keys; /* live, and held as a home */
+    uint64_t hints;
+    uint64_t log_bytes;
+    /* Work that could proceed, or the store's first sync, is pending. */
+    bool busy;
+    /* When the oldest write still on its way to a home began, or NEVER. */
+    int64_t oldest_write_ns;
+    struct dynamo_counters counters;
+};
+
+struct dynamo;
+
+struct dynamo *dynamo_create(struct env *env, struct membership *membership,
+                             const struct dynamo_options *options, struct error *error);
+void dynamo_destroy(struct dynamo *dynamo);
+void dynamo_receive(struct dynamo *dynamo, node_id from, struct slice message);
+struct dynamo_status dynamo_status(const struct dynamo *dynamo);
+
+/* GET */
+void dynamo_read(struct dynamo *dynamo, const struct dynamo_request *request);
+/* DGET */
+void dynamo_read_versions(struct dynamo *dynamo, const struct dynamo_request *request);
+/* PEEK: this node's copy alone. */
+void dynamo_peek(struct dynamo *dynamo, const struct dynamo_request *request);
+/* SET */
+void dynamo_set(struct dynamo *dynamo, const struct dynamo_request *request, struct slice value,
+                int64_t expires_ms);
+/* DPUT */
+void dynamo_put(struct dynamo *dynamo, const struct dynamo_request *request, struct slice context,
+                struct slice value);
+/* DEL */
+void dynamo_delete(struct dynamo *dynamo, const struct dynamo_request *request);
+/* DDEL */
+void dynamo_delete_versions(struct dynamo *dynamo, const struct dynamo_request *request,
+                            struct slice context);
+
+/* OWNERS: `dynamo_replicas` ids. */
+const node_id *dynamo_homes(struct dynamo *dynamo, struct slice key);
+unsigned dynamo_replicas(const struct dynamo *dynamo);
+
+/* The name of a type in this family, or null. */
+const char *dynamo_message_name(uint8_t type);

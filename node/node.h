@@ -1,0 +1,41 @@
+/* One whole node, on whichever env it is handed: store, coordination and client commands. */
+#pragma once
+
+#include "coord/coord.h"
+#include "node/config.h"
+#include "node/dynamo/dynamo.h"
+
+/* `config` and `ring` outlive the node. */
+struct node_options {
+    const struct cluster_config *config;
+    const struct ring *ring;
+    /* The cluster has never served: missing files are new, not lost. A driver clears this for good
+     * once every node has reported that it is not busy, before it says that the cluster is ready.
+     */
+    bool founding;
+    /* All nodes start together, and none of an earlier start is still running. */
+    bool cold_start;
+};
+
+/* What a driver may know of a node. It holds no pointers. */
+struct node_report {
+    struct node_set reachable;
+    struct coord_leader leader;
+    /* An election, a sync or a repair that could proceed is pending. */
+    bool busy;
+    bool abstains;
+    uint32_t clients;
+    struct dynamo_status store;
+};
+
+struct node;
+
+/* The handler's `destroy` frees the node. */
+struct node *node_create(struct env *env, const struct node_options *options,
+                         struct env_handler *handler, struct error *error);
+
+struct node_report node_report(struct node *node);
+struct locks *node_locks(struct node *node);
+
+/* The name of a message type, or null. */
+const char *node_message_name(uint8_t type);

@@ -1,0 +1,24 @@
+/*
+ * The Redis protocol on one node's client connections. Replies keep the order of requests, and one
+ * connection's commands on one key apply in order. A connection's memory is bounded.
+ */
+#pragma once
+
+#include "coord/coord.h"
+#include "node/config.h"
+#include "node/dynamo/dynamo.h"
+
+struct resp_server;
+
+struct resp_server *resp_server_create(struct env *env, const struct cluster_config *config,
+                                       struct dynamo *dynamo, struct coord *coord);
+/* Frees every session and request without calling `dynamo` or `coord`, which must be destroyed
+ * first so that they call nothing back. */
+void resp_server_destroy(struct resp_server *server);
+uint32_t resp_server_client_count(const struct resp_server *server);
+
+/* The client calls of `env_handler`. */
+void *resp_server_accept(struct resp_server *server, struct env_client *client);
+void resp_session_input(void *session, struct slice bytes);
+void resp_session_drained(void *session);
+void resp_session_ended(void *session, bool gone);

@@ -1,0 +1,99 @@
+/*
+ * One node's durable map: a checksummed append-only log, with every entry also held in memory in
+ * order of ring position.
+ *
+ * A change is visible at once and durable later: changes are numbered, written together at the end
+ * of the turn and synced in groups. Nothing may be acknowledged until `store_durable` has reached
+ * it. Recovery drops a torn tail, reports damage elsewhere and never serves it, and refuses an
+ * unknown format untouched.
+ */
+#pragma once
+
+#include "base/env.h"
+#include "base/error.h"
+
+enum store_space {
+    STORE_KEYS,  /* what this node holds as a home */
+    STORE_HINTS, /* what it holds for others */
+    STORE_NOTES, /* a few small facts about the store itself */
+    STORE_SPACE_COUNT,
+};
+
+/* Values are opaque and never empty, but the low bits of the first byte are marks that the index
+ * counts and searches by. */
+enum {
+    STORE_MARK_COUNT = 3
+};
+
+struct store_key {
+    uint64_t position; /* a function of `bytes`; two keys may share one */
+    struct slice bytes;
+};
+
+/* Its slices are valid until the store next changes. */
+struct store_entry {
+    struct store_key key;
+    struct slice value;
+    uint64_t digest; /* of key and value, the same on every node */
+};
+
+struct store_range {
+    uint64_t first;
+    uint64_t last; /* included */
+};
+
+#define STORE_EVERYTHING ((struct store_range){0, UINT64_MAX})
+
+/* Equal contents give equal summaries, in whatever order they were written. */
+struct store_summary {
+    uint64_t digest; /* the sum of the entries' digests */
+    uint64_t entries;
+    uint64_t marked[STORE_MARK_COUNT];
+};
+
+struct store_options {
+    bool sync; /* without it a change is durable once written */
+    /* Called when `store_durable` has risen or `store_failure` has changed, never from inside a
+     * store call. */
+    void (*progressed)(void *context);
+    void *context;
+};
+
+struct store;
+
+struct store *store_open(struct env *env, const struct store_options *options, struct error *error);
+/* Writes nothing: what is not durable may be lost. */
+void store_close(struct store *store);
+
+/* True if the store opened with no log, or with damage, so that it may lack what it once held. It
+ * then has no notes from before, so a note can vouch for everything written ahead of it. */
+bool store_may_have_lost_data(const struct store *store);
+
+bool store_get(const struct store *store, enum store_space space, struct store_key key,
+               struct store_entry *entry);
+/* Both copy their arguments, which may point into the store. They always change memory, so check
+ * `store_failure` first. */
+void store_put(struct store *store, enum store_space space, struct store_key key,
+               struct slice value);
+void store_remove(struct store *store, enum store_space space, struct store_key key);
+
+/* The number of the latest change, and of the latest durable one. What was recovered counts as a
+ * change, since it may have been written and never synced. */
+uint64_t store_latest(const struct store *store);
+uint64_t store_durable(const struct store *store);
+
+/* 0, or the errno value that keeps the log from being written. The store keeps trying. */
+int store_failure(const struct store *store);
+
+/* Visits entries in order of position, then key, until `visit` returns false. With `marks`, only
+ * those that have one of these bits, skipping the others in bulk. `visit` must change nothing. */
+void store_walk(const struct store *store, enum store_space space, struct store_range range,
+                uint8_t marks, bool (*visit)(void *context, const struct store_entry *entry),
+                void *context);
+
+/* In logarithmic time: the index is a Merkle tree that every change keeps up to date. */
+struct store_summary store_summarize(const struct store *store, enum store_space space,
+                                     struct store_range range);
+
+/* The size of the log files. */
+uint64_t store_log_bytes(const struct store *store);

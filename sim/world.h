@@ -1,0 +1,58 @@
+/*
+ * The simulated env: any number of nodes in one process, with virtual time, network and disks. A
+ * seed and a sequence of calls fix everything that happens.
+ */
+#pragma once
+
+#include "base/env.h"
+#include "base/error.h"
+
+struct sim_world;
+
+struct sim_options {
+    uint64_t seed;
+    unsigned node_count;
+    void *context;
+    /* Builds the program of node `env->self`, at each start. False leaves the node dead. */
+    bool (*boot)(void *context, struct env *env, struct env_handler *handler, struct error *error);
+    /* Optional. */
+    void (*event)(void *context, node_id id, const struct event *event);
+    /* Optional: sees each message as it is sent, and returns false to lose it. */
+    bool (*filter)(void *context, node_id from, node_id to, struct slice message);
+};
+
+enum sim_state {
+    SIM_DEAD,
+    SIM_RUNNING,
+    SIM_PAUSED,
+};
+
+/* Every node is dead at first. */
+struct sim_world *sim_create(const struct sim_options *options);
+void sim_destroy(struct sim_world *world);
+
+/* True time, which is also every node's monotonic clock. */
+int64_t sim_now_ns(const struct sim_world *world);
+void sim_run_for(struct sim_world *world, int64_t duration_ns);
+/* Asks `reached` before the first step and after each one. False if the limit came first. */
+bool sim_run_until(struct sim_world *world, int64_t limit_ns, bool (*reached)(void *context),
+                   void *context);
+/* Timers of whoever drives the world, on true time. */
+struct timer_heap *sim_timers(struct sim_world *world);
+
+enum sim_state sim_state(const struct sim_world *world, node_id id);
+/* The `context` of a live node's handler, or null. */
+void *sim_program(struct sim_world *world, node_id id);
+/* Gives the node a turn now. Call it after calling into its program from outside. */
+void sim_wake(struct sim_world *world, node_id id);
+/* Why the node last failed to start or ended by itself, or "". */
+const char *sim_failure(const struct sim_world *world, node_id id);
+
+bool sim_start(struct sim_world *world, node_id id);
+void sim_kill(struct sim_world *world, node_id id, bool silent);
+void sim_terminate(struct sim_world *world, node_id id);
+void sim_pause(struct sim_world *world, node_id id);
+void sim_resume(struct sim_world *world, node_id id);
+/* A silent kill that also loses or tears, at random, whatever was not synced. */
+void sim_power_cut(struct sim_world *world, node_id id);
+void sim_skew(struct sim_world *world, node_id id, int64_t offset_ns);
