@@ -1,11 +1,15 @@
 /*
  * The simulated env: any number of nodes in one process, with virtual time, network and disks. A
  * seed and a sequence of calls fix everything that happens.
+ *
+ * Callbacks may inject faults. A node killed during its own turn sends nothing more, and dies when
+ * the turn ends. sim/disk.h reaches the disks, and sim/client.h connects to nodes.
  */
 #pragma once
 
 #include "base/env.h"
 #include "base/error.h"
+#include "base/link_faults.h"
 
 struct sim_world;
 
@@ -34,7 +38,7 @@ void sim_destroy(struct sim_world *world);
 /* True time, which is also every node's monotonic clock. */
 int64_t sim_now_ns(const struct sim_world *world);
 void sim_run_for(struct sim_world *world, int64_t duration_ns);
-/* Asks `reached` before the first step and after each one. False if the limit came first. */
+/* Asks `reached` before the first step and after each one. False if `limit_ns` went by first. */
 bool sim_run_until(struct sim_world *world, int64_t limit_ns, bool (*reached)(void *context),
                    void *context);
 /* Timers of whoever drives the world, on true time. */
@@ -48,6 +52,7 @@ void sim_wake(struct sim_world *world, node_id id);
 /* Why the node last failed to start or ended by itself, or "". */
 const char *sim_failure(const struct sim_world *world, node_id id);
 
+/* The node must be dead. The calls after it ignore a node whose state they do not fit. */
 bool sim_start(struct sim_world *world, node_id id);
 void sim_kill(struct sim_world *world, node_id id, bool silent);
 void sim_terminate(struct sim_world *world, node_id id);
@@ -56,3 +61,12 @@ void sim_resume(struct sim_world *world, node_id id);
 /* A silent kill that also loses or tears, at random, whatever was not synced. */
 void sim_power_cut(struct sim_world *world, node_id id);
 void sim_skew(struct sim_world *world, node_id id, int64_t offset_ns);
+
+/* The link faults in force, to read or change at any time. They judge a message as it is sent. */
+struct link_faults *sim_faults(struct sim_world *world);
+struct link_hits *sim_hits(struct sim_world *world);
+
+/* Of every turn, message, event, fault, file write and client byte so far. */
+uint64_t sim_digest(const struct sim_world *world);
+/* How many messages nodes have sent, lost ones included. */
+uint64_t sim_messages_sent(const struct sim_world *world);

@@ -1,0 +1,126 @@
+/*
+ * The faults in force between nodes, as both envs apply them. Protocol code never reads this.
+ *
+ * The table has a fixed size and no pointers, so it can be copied into shared memory; a zeroed one
+ * holds no faults. Judging changes only the hit counters, which any number of processes may share.
+ * A node's link to itself is never faulty.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/node_set.h"
+#include "base/random.h"
+
+#include <stdatomic.h>
+
+enum {
+    LINK_RULES_MAX = 64,
+    /* Counters are handed out in rotation from twice as many, so that a process still judging by
+     * an older copy of the table does not count for a new rule. */
+    LINK_COUNTERS = 2 * LINK_RULES_MAX,
+    /* Chances are in millionths. */
+    LINK_CERTAIN = 1000000,
+};
+
+enum link_rule_kind {
+    LINK_PARTITION,
+    LINK_CUT,
+    LINK_DELAY,
+    LINK_DROP,
+};
+
+/* A set of message type bytes. */
+struct link_types {
+    uint64_t words[4];
+};
+
+struct link_rule {
+    enum link_rule_kind kind;
+    /* The links from any of `from` to any of `to`. A partition uses the table's `group` instead. */
+    struct node_set from;
+    struct node_set to;
+    bool both_ways;
+
+    /* A delay adds `delay_ns`, give or take up to `jitter_ns`. */
+    int64_t delay_ns;
+    int64_t jitter_ns;
+
+    /* A drop loses `chance` of the messages of `types` (empty: all), `count` times (0: for ever).
+     */
+    uint32_t chance;
+    struct link_types types;
+    uint64_t count;
+
+    uint32_t counter; /* set by the table */
+};
+
+struct link_skew {
+    int64_t offset_ns;
+    int64_t drift_ppb;
+    int64_t since_ns; /* on the monotonic clock: when the drift began */
+};
+
+struct link_faults {
+    uint32_t rule_count;
+    uint32_t next_counter;
+    struct link_rule rules[LINK_RULES_MAX]; /* oldest first */
+
+    /* The rest is indexed by node id. */
+    uint16_t group[NODE_ID_MAX + 1]; /* from 1; 0 for the nodes that the partition does not name */
+    uint32_t silent_incarnation[NODE_ID_MAX + 1]; /* the one whose death nobody is told of, or 0 */
+    struct link_skew skews[NODE_ID_MAX + 1];
+};
+
+struct link_hits {
+    _Atomic uint64_t counts[LINK_COUNTERS];
+};
+
+struct link_verdict {
+    bool lost;
+    int64_t delay_ns;
+};
+
+static inline void link_types_add(struct link_types *types, uint8_t type)
+{
+    types->words[type / 64] |= UINT64_C(1) << (type % 64);
+}
+
+static inline bool link_types_has(const struct link_types *types, uint8_t type)
+{
+    return (types->words[type / 64] >> (type % 64) & 1) != 0;
+}
+
+/* Adds a cut, delay or drop. Where two delays, or two drops of one type, share a link, the later
+ * counts, and a rule that it covers wholly is removed. False, changing nothing, if there is no
+ * room.
+ */
+bool link_faults_add(struct link_faults *faults, struct link_hits *hits,
+                     const struct link_rule *rule, struct error *error);
+
+/* Replaces any earlier partition. The groups must not overlap; other nodes form one more. */
+bool link_faults_partition(struct link_faults *faults, struct link_hits *hits,
+                           const struct node_set *groups, size_t group_count, struct error *error);
+
+/* Ends every rule. Silent deaths and skews stay. */
+void link_faults_heal(struct link_faults *faults);
+
+/* Call it once for each message. With no rules it draws no random number and counts nothing. */
+struct link_verdict link_faults_judge(const struct link_faults *faults, struct link_hits *hits,
+                                      struct random *random, node_id from, node_id to,
+                                      uint8_t type);
+
+/* How many messages the rule has lost or delayed. */
+uint64_t link_faults_hits(const struct link_hits *hits, const struct link_rule *rule);
+
+/* True if no message at all can pass in this direction. */
+bool link_faults_block(const struct link_faults *faults, node_id from, node_id to);
+
+/* True if messages can pass both ways. */
+bool link_faults_connected(const struct link_faults *faults, node_id a, node_id b);
+
+/* True if `observer` must not be told of this death. */
+bool link_faults_hide_death(const struct link_faults *faults, node_id dead, uint32_t incarnation,
+                            node_id observer);
+
+/* How far a wall clock is ahead of the true one at monotonic time `now_ns`. */
+int64_t link_skew_at(const struct link_skew *skew, int64_t now_ns);

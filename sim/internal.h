@@ -1,0 +1,137 @@
+/*
+ * What the simulator's parts share.
+ *
+ * Whatever is on its way to a node is a timer in that node's inbox. The world's own heap holds only
+ * each node's next turn and what is on its way to clients, so it stays small however much is in
+ * flight, and pausing a node is a matter of giving it no turns.
+ */
+#pragma once
+
+#include "sim/world.h"
+
+#include <sys/queue.h>
+
+struct sim_file {
+    LIST_ENTRY(sim_file) link;
+    char *name;
+    struct buffer contents;
+    struct buffer synced;
+    size_t unsynced_from; /* the two agree below this offset; SIZE_MAX if they are equal */
+    /* Values of the disk's `name_changes`; `removed_at` is 0 while the file exists. */
+    uint64_t created_at;
+    uint64_t removed_at;
+    struct env_file *handle;
+};
+
+struct sim_disk {
+    LIST_HEAD(, sim_file) files; /* newest first */
+    uint64_t name_changes;
+    uint64_t synced_name_changes;
+    uint64_t capacity_bytes;
+    int64_t slowness_ns;
+    int sync_error;
+};
+
+struct sim_node {
+    struct env env;
+    struct sim_world *world;
+    node_id id;
+    uint32_t starts;
+    enum sim_state state;
+    struct env_handler handler;
+    struct error failure;
+
+    struct timer turn;
+    int64_t turn_ns;
+    struct timer_heap inbox;
+    bool ending; /* it dies when its turn ends */
+    bool muted;  /* and sends nothing until then */
+    bool losing_power;
+
+    int64_t (*last_arrival_ns)[2]; /* by sender and lane */
+    size_t held_bytes;             /* sent to it since it was paused */
+    LIST_HEAD(, env_client) clients;
+    struct sim_disk disk;
+};
+
+struct sim_world {
+    struct sim_options options;
+    int64_t now_ns;
+    struct timer_heap timers;
+    struct timer_heap driver_timers; /* apart, since their owners may go before the world does */
+    struct sim_node *nodes;          /* by id */
+    struct sim_node *in_turn;
+    struct random random;
+    uint64_t digest;
+    uint64_t messages_sent;
+    struct link_faults faults;
+    struct link_hits hits;
+};
+
+enum sim_happening {
+    SIM_HAPPENED_TURN,
+    SIM_HAPPENED_STATE,
+    SIM_HAPPENED_EVENT,
+    SIM_HAPPENED_MESSAGE,
+    SIM_HAPPENED_FILE_WRITE,
+    SIM_HAPPENED_CLIENT_INPUT,
+    SIM_HAPPENED_CLIENT_OUTPUT,
+};
+
+static inline struct sim_node *sim_node_of(struct env *env)
+{
+    return CONTAINER_OF(env, struct sim_node, env);
+}
+
+/* world.c */
+struct sim_node *sim_node(const struct sim_world *world, node_id id);
+void sim_record(struct sim_node *node, enum sim_happening what, uint64_t detail,
+                struct slice bytes);
+
+/* scheduler.c */
+/* When something sent now arrives, if it takes `extra_ns` longer than usual. */
+int64_t sim_arrival_ns(struct sim_world *world, int64_t extra_ns);
+/* Fires `input` in a turn of the node, at `arrival_ns` unless the node is paused. */
+void sim_post(struct sim_node *node, struct timer *input, int64_t arrival_ns);
+/* Makes sure that a running node has a turn at `deadline_ns` or earlier. */
+void sim_schedule_turn(struct sim_node *node, int64_t deadline_ns);
+void sim_take_turn(void *context);
+
+/* process.c */
+void sim_end_process(struct sim_node *node);
+
+/* network.c */
+void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct slice message);
+void sim_network_announce_death(struct sim_node *node);
+void sim_network_post_terminate(struct sim_node *node);
+/* Clients and files must have left the inbox. */
+void sim_network_discard_inbox(struct sim_node *node);
+
+/* client.c */
+void sim_connection_write(struct env *env, struct env_client *connection, struct slice bytes);
+size_t sim_connection_backlog(struct env *env, struct env_client *connection);
+void sim_connection_set_reading(struct env *env, struct env_client *connection, bool reading);
+void sim_connection_close(struct env *env, struct env_client *connection);
+void sim_connections_close(struct sim_node *node);
+void sim_connections_free(struct sim_node *node);
+
+/* file.c */
+int sim_file_open(struct env *env, const char *name, bool create, struct env_file **handle,
+                  uint64_t *size);
+int sim_file_read(struct env *env, struct env_file *handle, uint64_t offset, void *out,
+                  size_t size);
+int sim_file_write(struct env *env, struct env_file *handle, uint64_t offset, struct slice bytes);
+int sim_file_truncate(struct env *env, struct env_file *handle, uint64_t size);
+void sim_file_sync(struct env *env, struct env_file *handle, void (*done)(void *context, int error),
+                   void *context);
+void sim_file_close(struct env *env, struct env_file *handle);
+int sim_file_remove(struct env *env, const char *name);
+void sim_files_close(struct sim_node *node);
+
+/* disk.c */
+struct sim_file *sim_disk_find(const struct sim_disk *disk, const char *name);
+struct sim_file *sim_disk_create(struct sim_disk *disk, const char *name);
+void sim_disk_delete(struct sim_file *file);
+void sim_disk_lose_power(struct sim_disk *disk, struct random *random);
+/* Growing adds zeros. */
+void sim_resize(struct buffer *bytes, size_t size);

@@ -1,0 +1,136 @@
+/* Messages, death notices and signals on their way to simulated nodes. */
+#include "sim/internal.h"
+
+#include "base/require.h"
+
+enum {
+    /* A paused node's queue takes no message once it holds this much. */
+    HELD_BYTES_MAX = 4 << 20,
+    /* The bulk lane is slower, and carries about a gigabyte a second. */
+    BULK_LATENCY_NS = 20 * MICROSECOND,
+    BULK_BYTE_NS = 1,
+};
+
+struct packet {
+    struct timer arrival;
+    struct sim_node *receiver;
+    node_id from;
+    uint32_t incarnation;
+    size_t size;
+    uint8_t bytes[];
+};
+
+static void post_packet(const struct sim_node *sender, struct sim_node *receiver,
+                        void (*deliver)(void *context), struct slice bytes, int64_t arrival_ns)
+{
+    struct packet *packet = memory_allocate(sizeof *packet + bytes.size);
+    *packet = (struct packet){
+        .arrival = timer_make(deliver, packet),
+        .receiver = receiver,
+        .from = sender->id,
+        .incarnation = sender->env.incarnation,
+        .size = bytes.size,
+    };
+    memcpy(packet->bytes, bytes.data, bytes.size);
+    sim_post(receiver, &packet->arrival, arrival_ns);
+}
+
+static void deliver_message(void *context)
+{
+    struct packet *packet = context;
+    const struct env_handler *handler = &packet->receiver->handler;
+    if (handler->message != NULL) {
+        handler->message(handler->context, packet->from, packet->incarnation,
+                         slice_of(packet->bytes, packet->size));
+    }
+    free(packet);
+}
+
+static void deliver_death(void *context)
+{
+    struct packet *packet = context;
+    const struct env_handler *handler = &packet->receiver->handler;
+    if (handler->peer_died != NULL) {
+        handler->peer_died(handler->context, packet->from, packet->incarnation);
+    }
+    free(packet);
+}
+
+static void deliver_terminate(void *context)
+{
+    struct sim_node *node = ((struct packet *)context)->receiver;
+    free(context);
+    if (node->handler.terminate != NULL) {
+        node->handler.terminate(node->handler.context);
+    } else {
+        node->ending = true;
+    }
+}
+
+static bool accepts(struct sim_node *receiver, struct slice message)
+{
+    if (receiver->state != SIM_PAUSED) {
+        return receiver->state == SIM_RUNNING;
+    }
+    if (receiver->held_bytes >= HELD_BYTES_MAX) {
+        return false;
+    }
+    /* A fixed overhead, since a struct's size is no part of what a seed fixes. */
+    receiver->held_bytes += message.size + 64;
+    return true;
+}
+
+void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct slice message)
+{
+    REQUIRE(message.size > 0 && message.size <= MESSAGE_BYTES_MAX);
+    struct sim_node *sender = sim_node_of(env);
+    struct sim_world *world = sender->world;
+    const struct sim_options *options = &world->options;
+    if (sender->muted || to == NODE_NONE || to > options->node_count) {
+        return;
+    }
+    world->messages_sent++;
+    sim_record(sender, SIM_HAPPENED_MESSAGE, to, message);
+    if (options->filter != NULL && !options->filter(options->context, sender->id, to, message)) {
+        return;
+    }
+    struct link_verdict verdict = link_faults_judge(&world->faults, &world->hits, &world->random,
+                                                    sender->id, to, message.data[0]);
+    struct sim_node *receiver = &world->nodes[to];
+    if (verdict.lost || !accepts(receiver, message)) {
+        return;
+    }
+    if (lane == ENV_LANE_BULK || message.size > MESSAGE_FAST_BYTES_MAX) {
+        lane = ENV_LANE_BULK;
+        verdict.delay_ns += BULK_LATENCY_NS + (int64_t)message.size * BULK_BYTE_NS;
+    }
+    int64_t arrival_ns = sim_arrival_ns(world, verdict.delay_ns);
+    int64_t *last_ns = &receiver->last_arrival_ns[sender->id][lane];
+    *last_ns = MAX(*last_ns, arrival_ns);
+    post_packet(sender, receiver, deliver_message, message, *last_ns);
+}
+
+void sim_network_announce_death(struct sim_node *node)
+{
+    struct sim_world *world = node->world;
+    for (node_id id = 1; id <= world->options.node_count; id++) {
+        if (world->nodes[id].state != SIM_DEAD &&
+            !link_faults_hide_death(&world->faults, node->id, node->env.incarnation, id)) {
+            post_packet(node, &world->nodes[id], deliver_death, slice_of_text(""),
+                        sim_arrival_ns(world, 0));
+        }
+    }
+}
+
+void sim_network_post_terminate(struct sim_node *node)
+{
+    post_packet(node, node, deliver_terminate, slice_of_text(""), node->world->now_ns);
+}
+
+void sim_network_discard_inbox(struct sim_node *node)
+{
+    for (size_t i = 0; i < node->inbox.slots.count; i++) {
+        free(node->inbox.slots.items[i].timer->context);
+    }
+    timer_heap_free(&node->inbox);
+}

@@ -1,0 +1,174 @@
+/* The life and death of a simulated node, and the env that it is handed. */
+#include "sim/internal.h"
+
+#include "base/require.h"
+
+/* What a true wall clock reads when the monotonic one reads zero: the start of 2025. */
+#define WALL_ORIGIN_NS (1735689600 * SECOND)
+
+static int64_t now_ns(struct env *env)
+{
+    return sim_node_of(env)->world->now_ns;
+}
+
+static int64_t wall_ns(struct env *env)
+{
+    const struct sim_world *world = sim_node_of(env)->world;
+    return WALL_ORIGIN_NS + world->now_ns +
+           link_skew_at(&world->faults.skews[env->self], world->now_ns);
+}
+
+static void emit(struct env *env, const struct event *event)
+{
+    struct sim_node *node = sim_node_of(env);
+    sim_record(node, SIM_HAPPENED_EVENT, event->number, event->name);
+    sim_record(node, SIM_HAPPENED_EVENT, (uint64_t)event->until_ns + event->kind,
+               slice_of_text(event->text != NULL ? event->text : ""));
+    const struct sim_options *options = &node->world->options;
+    if (options->event != NULL) {
+        options->event(options->context, node->id, event);
+    }
+}
+
+static void exit_process(struct env *env, const char *failure)
+{
+    struct sim_node *node = sim_node_of(env);
+    node->ending = true;
+    if (failure != NULL && !node->muted) {
+        node->muted = true;
+        error_set(&node->failure, "%s", failure);
+    }
+}
+
+static const struct env_operations operations = {
+    .now_ns = now_ns,
+    .wall_ns = wall_ns,
+    .send = sim_network_send,
+    .client_write = sim_connection_write,
+    .client_backlog = sim_connection_backlog,
+    .client_set_reading = sim_connection_set_reading,
+    .client_close = sim_connection_close,
+    .file_open = sim_file_open,
+    .file_read = sim_file_read,
+    .file_write = sim_file_write,
+    .file_truncate = sim_file_truncate,
+    .file_sync = sim_file_sync,
+    .file_close = sim_file_close,
+    .file_remove = sim_file_remove,
+    .emit = emit,
+    .exit = exit_process,
+};
+
+static void set_state(struct sim_node *node, enum sim_state state)
+{
+    node->state = state;
+    node->held_bytes = 0;
+    sim_record(node, SIM_HAPPENED_STATE, state, (struct slice){0});
+    timer_stop(&node->world->timers, &node->turn);
+    sim_schedule_turn(node, node->world->now_ns);
+}
+
+bool sim_start(struct sim_world *world, node_id id)
+{
+    struct sim_node *node = sim_node(world, id);
+    REQUIRE(node->state == SIM_DEAD);
+    env_init(&node->env, &operations, id, ++node->starts, world->options.seed);
+    node->last_arrival_ns =
+        memory_zeroed(world->options.node_count + 1, sizeof *node->last_arrival_ns);
+    node->failure.text[0] = '\0';
+    set_state(node, SIM_RUNNING);
+
+    struct sim_node *interrupted = world->in_turn;
+    world->in_turn = node;
+    bool booted =
+        world->options.boot(world->options.context, &node->env, &node->handler, &node->failure);
+    world->in_turn = interrupted;
+    if (!booted) {
+        node->handler = (struct env_handler){0};
+        sim_end_process(node);
+    }
+    return booted;
+}
+
+void sim_end_process(struct sim_node *node)
+{
+    node->muted = true;
+    if (node->handler.destroy != NULL) {
+        node->handler.destroy(node->handler.context);
+    }
+    set_state(node, SIM_DEAD);
+    sim_connections_close(node);
+    sim_files_close(node);
+    sim_network_discard_inbox(node);
+    sim_network_announce_death(node);
+    if (node->losing_power) {
+        sim_disk_lose_power(&node->disk, &node->world->random);
+    }
+    env_free(&node->env);
+    free(node->last_arrival_ns);
+    node->handler = (struct env_handler){0};
+    node->ending = node->muted = node->losing_power = false;
+}
+
+void sim_kill(struct sim_world *world, node_id id, bool silent)
+{
+    struct sim_node *node = sim_node(world, id);
+    if (node->state == SIM_DEAD) {
+        return;
+    }
+    if (silent) {
+        world->faults.silent_incarnation[id] = node->env.incarnation;
+    }
+    if (world->in_turn == node) {
+        node->ending = node->muted = true;
+    } else {
+        sim_end_process(node);
+    }
+}
+
+void sim_power_cut(struct sim_world *world, node_id id)
+{
+    struct sim_node *node = sim_node(world, id);
+    if (node->state == SIM_DEAD) {
+        sim_disk_lose_power(&node->disk, &world->random);
+    } else {
+        node->losing_power = true;
+        sim_kill(world, id, true);
+    }
+}
+
+void sim_terminate(struct sim_world *world, node_id id)
+{
+    if (sim_state(world, id) != SIM_DEAD) {
+        sim_network_post_terminate(sim_node(world, id));
+    }
+}
+
+void sim_pause(struct sim_world *world, node_id id)
+{
+    if (sim_state(world, id) == SIM_RUNNING) {
+        set_state(sim_node(world, id), SIM_PAUSED);
+    }
+}
+
+void sim_resume(struct sim_world *world, node_id id)
+{
+    if (sim_state(world, id) == SIM_PAUSED) {
+        set_state(sim_node(world, id), SIM_RUNNING);
+    }
+}
+
+enum sim_state sim_state(const struct sim_world *world, node_id id)
+{
+    return sim_node(world, id)->state;
+}
+
+void *sim_program(struct sim_world *world, node_id id)
+{
+    return sim_node(world, id)->handler.context;
+}
+
+const char *sim_failure(const struct sim_world *world, node_id id)
+{
+    return sim_node(world, id)->failure.text;
+}
