@@ -17,8 +17,8 @@ struct resp_server *resp_server_create(struct env *env, const struct cluster_con
 void resp_server_destroy(struct resp_server *server);
 uint32_t resp_server_client_count(const struct resp_server *server);
 
-/* The client calls of `env_handler`. */
+/* The client calls of `env_handler`. `context` is what the first returned. */
 void *resp_server_accept(struct resp_server *server, struct env_client *client);
-void resp_session_input(void *session, struct slice bytes);
-void resp_session_drained(void *session);
-void resp_session_ended(void *session, bool gone);
+void resp_session_input(void *context, struct slice bytes);
+void resp_session_drained(void *context);
+void resp_session_ended(void *context, bool gone);

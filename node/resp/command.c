@@ -1,0 +1,184 @@
+#include "node/resp/command.h"
+
+_Static_assert((int)RESP_ARGUMENT_BYTES_MAX == (int)DYNAMO_VALUE_BYTES_MAX,
+               "the parser enforces the limit on values");
+_Static_assert((int)LOCKS_NAME_BYTES_MAX == (int)DYNAMO_KEY_BYTES_MAX,
+               "the names of locks are checked as keys");
+
+/* Searched in order, so the busiest commands come first. */
+const struct resp_command_group resp_command_groups[] = {
+    {"string", resp_string_commands},
+    {"versions", resp_version_commands},
+    {"lock", resp_lock_commands},
+    {"connection", resp_connection_commands},
+    {"connection", resp_client_commands},
+    {"server", resp_server_commands},
+    {"server", resp_catalog_commands},
+    {"transactions", resp_transaction_commands},
+    {0},
+};
+
+static const struct resp_command *find_in(const struct resp_command *table, size_t prefix_size,
+                                          struct slice name)
+{
+    for (const struct resp_command *command = table; command->name != NULL; command++) {
+        if (resp_word_is(name, command->name + prefix_size)) {
+            return command;
+        }
+    }
+    return NULL;
+}
+
+const struct resp_command *resp_command_find(struct slice name,
+                                             const struct resp_command_group **group)
+{
+    for (const struct resp_command_group *next = resp_command_groups; next->name != NULL; next++) {
+        const struct resp_command *command = find_in(next->commands, 0, name);
+        if (command != NULL) {
+            if (group != NULL) {
+                *group = next;
+            }
+            return command;
+        }
+    }
+    return NULL;
+}
+
+const struct resp_command *resp_subcommand_find(const struct resp_command *command,
+                                                struct slice name)
+{
+    return command->shape.subcommands != NULL
+               ? find_in(command->shape.subcommands, strlen(command->name) + 1, name)
+               : NULL;
+}
+
+struct resp_writer *resp_call_reply(const struct resp_call *call)
+{
+    return resp_pipeline_reply(&call->session->pipeline);
+}
+
+static size_t key_count(const struct resp_call *call)
+{
+    const struct resp_command *command = call->command;
+    return command->shape.last_key < 0 ? (call->count - 1) / command->shape.key_stride
+                                       : (size_t)command->shape.last_key;
+}
+
+void resp_call_submit(const struct resp_call *call, const struct resp_plan *plan)
+{
+    resp_pipeline_submit(&call->session->pipeline, plan, &call->session->parser, key_count(call),
+                         call->command->shape.key_stride);
+}
+
+bool resp_call_fail(const struct resp_call *call, const char *error)
+{
+    resp_write_error(resp_call_reply(call), "%s", error);
+    return false;
+}
+
+bool resp_call_fail_arity(const struct resp_call *call)
+{
+    resp_write_error(resp_call_reply(call), "ERR wrong number of arguments for '%s' command",
+                     call->command->name);
+    return false;
+}
+
+bool resp_call_integer(const struct resp_call *call, size_t index, int64_t *value)
+{
+    return resp_word_to_integer(call->arguments[index], value) ||
+           resp_call_fail(call, "ERR value is not an integer or out of range");
+}
+
+bool resp_call_last_option(const struct resp_call *call, size_t index, const char *name,
+                           int64_t *value)
+{
+    if (call->count == index) {
+        return true;
+    }
+    if (call->count != index + 2 || !resp_word_is(call->arguments[index], name)) {
+        return resp_call_fail(call, RESP_ERROR_SYNTAX);
+    }
+    return resp_call_integer(call, index + 1, value);
+}
+
+static void fail_unknown_command(const struct resp_call *call)
+{
+    struct buffer quoted = {0};
+    for (size_t i = 1; i < call->count && quoted.size < RESP_QUOTED_BYTES_MAX; i++) {
+        buffer_printf(&quoted, "'%.*s' ",
+                      RESP_WORD_SHOWN(call->arguments[i], RESP_QUOTED_BYTES_MAX - quoted.size));
+    }
+    resp_write_error(
+        resp_call_reply(call), "ERR unknown command '%.*s', with args beginning with: %s",
+        RESP_WORD_SHOWN(call->arguments[0], RESP_QUOTED_BYTES_MAX), buffer_text(&quoted));
+    buffer_free(&quoted);
+}
+
+static bool resolve(struct resp_call *call)
+{
+    call->command = resp_command_find(call->arguments[0], NULL);
+    if (call->command == NULL) {
+        if (!resp_call_refuse(call)) {
+            fail_unknown_command(call);
+        }
+        return false;
+    }
+    if (call->command->shape.subcommands == NULL || call->count == 1) {
+        return true;
+    }
+    const struct resp_command *parent = call->command;
+    call->command = resp_subcommand_find(parent, call->arguments[1]);
+    if (call->command == NULL) {
+        resp_write_error(resp_call_reply(call), "ERR unknown subcommand '%.*s'. Try %s HELP.",
+                         RESP_WORD_SHOWN(call->arguments[1], RESP_QUOTED_BYTES_MAX),
+                         resp_word_in_capitals(slice_of_text(parent->name)).text);
+    }
+    return call->command != NULL;
+}
+
+static bool check_arity(const struct resp_call *call)
+{
+    int arity = call->command->arity;
+    bool fits = arity >= 0 ? call->count == (size_t)arity : call->count >= (size_t)-arity;
+    bool in_whole_groups = call->command->shape.last_key >= 0 ||
+                           (call->count - 1) % call->command->shape.key_stride == 0;
+    return (fits && in_whole_groups) || resp_call_fail_arity(call);
+}
+
+static bool check_state(const struct resp_call *call)
+{
+    if (!call->session->authenticated && (call->command->flags & RESP_NO_AUTH) == 0) {
+        return resp_call_fail(call, RESP_ERROR_NO_AUTH);
+    }
+    if (call->session->in_transaction && (call->command->flags & RESP_ENDS_TRANSACTION) == 0) {
+        resp_call_refuse_in_transaction(call);
+        return false;
+    }
+    return true;
+}
+
+static bool check_keys(const struct resp_call *call)
+{
+    size_t count = key_count(call);
+    for (size_t i = 0; i < count; i++) {
+        if (call->arguments[1 + i * call->command->shape.key_stride].size > DYNAMO_KEY_BYTES_MAX) {
+            return resp_call_fail(
+                call, "ERR key too large: the limit is 64 KiB for a key or the name of a lock");
+        }
+    }
+    return true;
+}
+
+void resp_command_dispatch(struct resp_session *session)
+{
+    struct resp_call call = {
+        .session = session,
+        .server = session->server,
+        .arguments = session->parser.arguments.items,
+        .count = session->parser.arguments.count,
+    };
+    if (resolve(&call) && check_arity(&call) && check_state(&call) && check_keys(&call)) {
+        session->server->commands_processed++;
+        call.command->run(&call);
+    }
+}

@@ -1,0 +1,26 @@
+/* What the steps of all commands on keys share: their dealings with the replicated store. */
+#pragma once
+
+#include "node/resp/session.h"
+
+static inline struct dynamo *resp_step_dynamo(const struct resp_step *step)
+{
+    return step->session->server->dynamo;
+}
+
+/* `done` is given the step. */
+static inline struct dynamo_request resp_step_request(struct resp_step *step, dynamo_done *done)
+{
+    return (struct dynamo_request){
+        .key = step->arguments[0],
+        .quorum = step->plan->quorum,
+        .done = done,
+        .context = step,
+    };
+}
+
+/* The end of any write. */
+void resp_step_written(void *context, const struct dynamo_result *result);
+
+/* The end of any read. It counts the key if it exists, and has the plan describe it. */
+void resp_step_read(void *context, const struct dynamo_result *result);

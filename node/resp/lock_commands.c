@@ -1,0 +1,154 @@
+/*
+ * LOCK, RENEW and UNLOCK.
+ *
+ * Over TCP, a client that has closed looks like one that has only stopped sending. So at the end of
+ * its input a LOCK stops waiting, and is granted only if the lock is free. If it is not, the
+ * commands behind it counted on the lock, and never run.
+ */
+#include "node/resp/command.h"
+
+static struct locks *locks_of(const struct resp_step *step)
+{
+    return coord_locks(step->session->server->coord);
+}
+
+/* True if it has finished the step with an error. */
+static bool report_failure(struct resp_step *step, enum locks_outcome outcome)
+{
+    if (outcome == LOCKS_UNAVAILABLE) {
+        resp_step_fail(step, "UNAVAILABLE the lock's node did not answer within 2 s; the request "
+                             "may still take effect");
+    } else if (outcome == LOCKS_TOO_MANY) {
+        resp_step_fail(step, "ERR too many locks: the limit is 100,000 in use; release some");
+    }
+    return outcome == LOCKS_UNAVAILABLE || outcome == LOCKS_TOO_MANY;
+}
+
+static void acquire_done(void *context, enum locks_outcome outcome, uint64_t fence)
+{
+    struct resp_step *step = context;
+    if (report_failure(step, outcome)) {
+        return;
+    }
+    if (outcome == LOCKS_DONE) {
+        resp_write_integer(&step->reply, (int64_t)fence);
+    } else {
+        resp_write_nil(&step->reply);
+        if (step->session->input_ended && step->plan->wait_ns > 0) {
+            resp_session_close_after_replies(step->session);
+        }
+    }
+    resp_step_finish(step);
+}
+
+static void start_acquire(struct resp_step *step)
+{
+    if (step->session->client == NULL) {
+        acquire_done(step, LOCKS_REFUSED, 0);
+        return;
+    }
+    int64_t wait_ns = step->session->input_ended ? 0 : step->plan->wait_ns;
+    step->lock_request = locks_acquire(locks_of(step), step->arguments[0], step->plan->lease_ns,
+                                       wait_ns, acquire_done, step);
+}
+
+static void stop_waiting(struct resp_step *step)
+{
+    if (step->plan->wait_ns > 0 || step->session->client == NULL) {
+        locks_cancel(locks_of(step), step->lock_request);
+        start_acquire(step);
+    }
+}
+
+static void change_done(void *context, enum locks_outcome outcome, uint64_t fence)
+{
+    (void)fence;
+    struct resp_step *step = context;
+    if (!report_failure(step, outcome)) {
+        resp_write_integer(&step->reply, outcome == LOCKS_DONE);
+        resp_step_finish(step);
+    }
+}
+
+static void start_renew(struct resp_step *step)
+{
+    locks_renew(locks_of(step), step->arguments[0], step->plan->fence, step->plan->lease_ns,
+                change_done, step);
+}
+
+static void start_release(struct resp_step *step)
+{
+    locks_release(locks_of(step), step->arguments[0], step->plan->fence, change_done, step);
+}
+
+static bool read_lease(const struct resp_call *call, size_t index, struct resp_plan *plan)
+{
+    int64_t lease_ms;
+    if (!resp_call_integer(call, index, &lease_ms)) {
+        return false;
+    }
+    if (lease_ms < 1 || lease_ms > LOCKS_LEASE_MAX_NS / MILLISECOND) {
+        return resp_call_fail(call, "ERR lease out of range: it must be from 1 to 3600000 ms, as "
+                                    "the limit is 1 h; use RENEW to hold a lock for longer");
+    }
+    plan->lease_ns = lease_ms * MILLISECOND;
+    return true;
+}
+
+static bool read_wait(const struct resp_call *call, size_t index, struct resp_plan *plan)
+{
+    int64_t wait_ms = INT64_MAX;
+    if (!resp_call_last_option(call, index, "wait", &wait_ms)) {
+        return false;
+    }
+    if (wait_ms < 0) {
+        return resp_call_fail(call, "ERR timeout is negative");
+    }
+    plan->wait_ns = wait_ms > DURATION_MAX / MILLISECOND ? NEVER : wait_ms * MILLISECOND;
+    return true;
+}
+
+static bool read_fence(const struct resp_call *call, size_t index, struct resp_plan *plan)
+{
+    int64_t fence;
+    if (!resp_word_to_integer(call->arguments[index], &fence) || fence < 0) {
+        return resp_call_fail(call, "ERR invalid fence: give the number that LOCK returned");
+    }
+    plan->fence = (uint64_t)fence;
+    return true;
+}
+
+static void run_lock(const struct resp_call *call)
+{
+    struct resp_plan plan = {
+        .access = RESP_ACCESS_LOCK, .start = start_acquire, .interrupt = stop_waiting};
+    if (read_lease(call, 2, &plan) && read_wait(call, 3, &plan)) {
+        resp_call_submit(call, &plan);
+    }
+}
+
+static void run_renew(const struct resp_call *call)
+{
+    struct resp_plan plan = {.access = RESP_ACCESS_LOCK, .start = start_renew};
+    if (read_fence(call, 2, &plan) && read_lease(call, 3, &plan)) {
+        resp_call_submit(call, &plan);
+    }
+}
+
+static void run_unlock(const struct resp_call *call)
+{
+    struct resp_plan plan = {.access = RESP_ACCESS_LOCK, .start = start_release};
+    if (read_fence(call, 2, &plan)) {
+        resp_call_submit(call, &plan);
+    }
+}
+
+const struct resp_command resp_lock_commands[] = {
+    {"lock", run_lock, -3, RESP_WRITE | RESP_BLOCKING, RESP_ONE_KEY,
+     "name lease-ms [WAIT milliseconds]", "Take a lock, and get its fencing number"},
+    {"renew", run_renew, 4, RESP_WRITE, RESP_ONE_KEY, "name fence lease-ms",
+     "Give a grant a new lease; 0 if the grant is over"},
+    {"unlock", run_unlock, 3, RESP_WRITE, RESP_ONE_KEY, "name fence",
+     "Release a grant; 0 if it was over"},
+    {0},
+};

@@ -1,0 +1,273 @@
+#include "node/resp/pipeline.h"
+
+#include "base/require.h"
+#include "node/resp/job.h"
+#include "node/resp/session.h"
+
+enum {
+    /* A read's size is unknown until it ends, so each running read is charged what recent ones
+     * fetched. A new connection runs 4 at once, and one with small values 64. */
+    EXPECTED_READ_BYTES_FIRST = RESP_PIPELINE_BYTES / 4,
+    EXPECTED_READ_BYTES_MIN = RESP_PIPELINE_BYTES / 64,
+    /* When that guess was too low, replies past this are dropped and read again in their turn. */
+    HELD_BYTES_MAX = 2 * RESP_PIPELINE_BYTES,
+    SPARE_STEPS_MAX = 512,
+    SPARE_REPLY_BYTES_MAX = 512,
+};
+
+void resp_pipeline_init(struct resp_pipeline *pipeline, struct resp_session *session)
+{
+    *pipeline = (struct resp_pipeline){
+        .session = session,
+        .expected_read_bytes = EXPECTED_READ_BYTES_FIRST,
+    };
+    STAILQ_INIT(&pipeline->steps);
+    STAILQ_INIT(&pipeline->ready);
+}
+
+static struct resp_step *add_step(struct resp_pipeline *pipeline, enum resp_protocol protocol)
+{
+    struct resp_step_pool *pool = &pipeline->session->server->step_pool;
+    struct resp_step *step = pool->spare.count > 0 ? pool->spare.items[--pool->spare.count]
+                                                   : memory_zeroed(1, sizeof *step);
+    *step = (struct resp_step){
+        .session = pipeline->session,
+        .reply = {.bytes = step->reply.bytes, .protocol = protocol},
+    };
+    STAILQ_INSERT_TAIL(&pipeline->steps, step, in_order);
+    pipeline->step_count++;
+    return step;
+}
+
+static void destroy_step(struct resp_step *step)
+{
+    buffer_free(&step->reply.bytes);
+    free(step);
+}
+
+static void remove_oldest_step(struct resp_pipeline *pipeline)
+{
+    struct resp_step_pool *pool = &pipeline->session->server->step_pool;
+    struct resp_step *step = STAILQ_FIRST(&pipeline->steps);
+    STAILQ_REMOVE_HEAD(&pipeline->steps, in_order);
+    pipeline->step_count--;
+    pipeline->held_bytes -= step->held_bytes;
+    if (pool->spare.count < SPARE_STEPS_MAX &&
+        step->reply.bytes.capacity <= SPARE_REPLY_BYTES_MAX) {
+        step->reply.bytes.size = 0;
+        ARRAY_PUSH(&pool->spare, step);
+    } else {
+        destroy_step(step);
+    }
+}
+
+void resp_pipeline_free(struct resp_pipeline *pipeline)
+{
+    while (!STAILQ_EMPTY(&pipeline->steps)) {
+        struct resp_job *job = STAILQ_FIRST(&pipeline->steps)->job;
+        if (job != NULL && ++job->gathered_count == job->key_count) {
+            resp_job_destroy(job);
+        }
+        remove_oldest_step(pipeline);
+    }
+    if (pipeline->issuing != NULL) {
+        resp_job_destroy(pipeline->issuing);
+    }
+    table_free(&pipeline->last_by_name);
+    buffer_free(&pipeline->output.bytes);
+}
+
+void resp_step_pool_free(struct resp_step_pool *pool)
+{
+    for (size_t i = 0; i < pool->spare.count; i++) {
+        destroy_step(pool->spare.items[i]);
+    }
+    ARRAY_FREE(&pool->spare);
+}
+
+static void hold(struct resp_step *step, size_t size)
+{
+    step->held_bytes += size;
+    step->session->pipeline.held_bytes += size;
+}
+
+static size_t unsent_bytes(const struct resp_pipeline *pipeline)
+{
+    return resp_session_backlog(pipeline->session) + pipeline->output.bytes.size;
+}
+
+static bool window_is_open(const struct resp_pipeline *pipeline)
+{
+    size_t expected_bytes = pipeline->unfinished_read_count * pipeline->expected_read_bytes;
+    return pipeline->step_count < RESP_PIPELINE_STEPS_MAX && !pipeline->waiting &&
+           unsent_bytes(pipeline) + pipeline->held_bytes + expected_bytes <
+               resp_session_window_bytes(pipeline->session);
+}
+
+bool resp_pipeline_is_idle(const struct resp_pipeline *pipeline)
+{
+    return pipeline->step_count == 0 && pipeline->issuing == NULL;
+}
+
+bool resp_pipeline_has_room(const struct resp_pipeline *pipeline)
+{
+    return pipeline->issuing == NULL && window_is_open(pipeline);
+}
+
+struct resp_writer *resp_pipeline_reply(struct resp_pipeline *pipeline)
+{
+    REQUIRE(pipeline->issuing == NULL);
+    pipeline->unmeasured = add_step(pipeline, pipeline->session->protocol);
+    pipeline->unmeasured->state = RESP_STEP_FINISHED;
+    return &pipeline->unmeasured->reply;
+}
+
+void resp_pipeline_submit(struct resp_pipeline *pipeline, const struct resp_plan *plan,
+                          struct resp_parser *request, size_t key_count, size_t key_stride)
+{
+    REQUIRE(pipeline->issuing == NULL && key_count > 0);
+    pipeline->issuing = resp_job_create(plan, request, pipeline->session->protocol);
+    pipeline->issuing->key_count = key_count;
+    pipeline->issuing->key_stride = key_stride;
+}
+
+static void start_step(struct resp_step *step)
+{
+    step->state = RESP_STEP_RUNNING;
+    bool pointless = step->plan->access == RESP_ACCESS_READ && step->session->client == NULL;
+    if (pointless || resp_job_has_failed(step->job)) {
+        resp_step_finish(step);
+    } else {
+        step->plan->start(step);
+    }
+}
+
+static bool may_issue(const struct resp_pipeline *pipeline)
+{
+    const struct resp_job *job = pipeline->issuing;
+    return job != NULL && window_is_open(pipeline) &&
+           (pipeline->unfinished_count == 0 ||
+            pipeline->on_locks == (job->plan.access == RESP_ACCESS_LOCK));
+}
+
+static void issue_step(struct resp_pipeline *pipeline)
+{
+    struct resp_job *job = pipeline->issuing;
+    struct resp_step *step = add_step(pipeline, job->protocol);
+    size_t first = 1 + job->issued_count * job->key_stride;
+    size_t end = first + job->key_stride;
+    if (++job->issued_count == job->key_count) {
+        pipeline->issuing = NULL;
+        end = job->argument_count;
+    }
+    step->job = job;
+    step->plan = &job->plan;
+    step->arguments = &job->arguments[first];
+    for (size_t i = first; i < end; i++) {
+        hold(step, sizeof(struct slice) + job->arguments[i].size);
+    }
+    pipeline->unfinished_count++;
+    pipeline->unfinished_read_count += job->plan.access == RESP_ACCESS_READ;
+    pipeline->on_locks = job->plan.access == RESP_ACCESS_LOCK;
+    pipeline->waiting = job->plan.wait_ns > 0;
+
+    struct table_entry *earlier = table_find(&pipeline->last_by_name, step->arguments[0]);
+    if (earlier != NULL) {
+        CONTAINER_OF(earlier, struct resp_step, by_name)->follower = step;
+        table_remove(&pipeline->last_by_name, earlier);
+    }
+    table_add(&pipeline->last_by_name, &step->by_name, step->arguments[0]);
+    if (earlier == NULL) {
+        start_step(step);
+    }
+}
+
+static bool retire_finished_steps(struct resp_pipeline *pipeline)
+{
+    unsigned count_before = pipeline->step_count;
+    struct resp_step *step;
+    while ((step = STAILQ_FIRST(&pipeline->steps)) != NULL && step->state == RESP_STEP_FINISHED) {
+        if (step->job == NULL) {
+            buffer_append(&pipeline->output.bytes, buffer_slice(&step->reply.bytes));
+        } else if (resp_job_gather(step->job, step, &pipeline->output)) {
+            resp_job_destroy(step->job);
+        }
+        remove_oldest_step(pipeline);
+    }
+    return pipeline->step_count < count_before;
+}
+
+bool resp_pipeline_advance(struct resp_pipeline *pipeline)
+{
+    if (pipeline->unmeasured != NULL) {
+        hold(pipeline->unmeasured, pipeline->unmeasured->reply.bytes.size);
+        pipeline->unmeasured = NULL;
+    }
+    bool retired = retire_finished_steps(pipeline);
+    struct resp_step *oldest = STAILQ_FIRST(&pipeline->steps);
+    struct resp_step *ready = STAILQ_FIRST(&pipeline->ready);
+    if (ready != NULL) {
+        STAILQ_REMOVE_HEAD(&pipeline->ready, in_ready);
+        start_step(ready);
+    } else if (oldest != NULL && oldest->state == RESP_STEP_POSTPONED &&
+               unsent_bytes(pipeline) < RESP_PIPELINE_BYTES) {
+        start_step(oldest);
+    } else if (may_issue(pipeline)) {
+        issue_step(pipeline);
+    } else {
+        return retired;
+    }
+    return true;
+}
+
+void resp_pipeline_interrupt(struct resp_pipeline *pipeline)
+{
+    struct resp_step *step;
+    STAILQ_FOREACH (step, &pipeline->steps, in_order) {
+        if (step->state == RESP_STEP_RUNNING && step->plan->interrupt != NULL) {
+            step->plan->interrupt(step);
+        }
+    }
+}
+
+bool resp_step_may_reply(struct resp_step *step, size_t size)
+{
+    struct resp_pipeline *pipeline = &step->session->pipeline;
+    size_t faded_bytes = pipeline->expected_read_bytes - pipeline->expected_read_bytes / 4;
+    pipeline->expected_read_bytes = MAX(MAX(size, faded_bytes), EXPECTED_READ_BYTES_MIN);
+    /* The oldest step does not count the others, which can leave only after it. */
+    size_t others_bytes = step == STAILQ_FIRST(&pipeline->steps) ? 0 : pipeline->held_bytes;
+    if (size <= EXPECTED_READ_BYTES_MIN || unsent_bytes(pipeline) + others_bytes < HELD_BYTES_MAX) {
+        return true;
+    }
+    step->state = RESP_STEP_POSTPONED;
+    resp_session_wake(step->session);
+    return false;
+}
+
+void resp_step_finish(struct resp_step *step)
+{
+    struct resp_pipeline *pipeline = &step->session->pipeline;
+    REQUIRE(step->state == RESP_STEP_RUNNING);
+    step->state = RESP_STEP_FINISHED;
+    hold(step, step->reply.bytes.size);
+    pipeline->unfinished_count--;
+    pipeline->unfinished_read_count -= step->plan->access == RESP_ACCESS_READ;
+    if (step->plan->wait_ns > 0) {
+        pipeline->waiting = false;
+    }
+    if (step->follower != NULL) {
+        STAILQ_INSERT_TAIL(&pipeline->ready, step->follower, in_ready);
+    } else {
+        table_remove(&pipeline->last_by_name, &step->by_name);
+    }
+    resp_session_wake(step->session);
+}
+
+void resp_step_fail(struct resp_step *step, const char *error)
+{
+    if (!resp_job_has_failed(step->job)) {
+        resp_write_error(&step->job->error, "%s", error);
+    }
+    resp_step_finish(step);
+}

@@ -1,0 +1,138 @@
+/*
+ * One connection's commands in progress. A command that needs the cluster becomes a job, and each
+ * of its keys a step. Steps run concurrently within a bounded window, except that:
+ *
+ * - steps on one name run one after another;
+ * - steps on keys and steps on locks never overlap, so a pipeline's writes stay inside its lock;
+ * - nothing is taken in behind a lock step that may wait.
+ *
+ * Replies come out in the order of requests. A step may finish inside its own `start`: finishing
+ * only takes note, and the session's next `resp_pipeline_advance` acts on it.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "node/resp/parser.h"
+#include "node/resp/writer.h"
+
+#include <sys/queue.h>
+
+enum {
+    RESP_PIPELINE_STEPS_MAX = 128,
+    /* No step is issued while this much is held in requests, replies and the client's backlog. */
+    RESP_PIPELINE_BYTES = 4 << 20,
+    /* The same until the client has authenticated. */
+    RESP_PIPELINE_STRANGER_BYTES = 64 << 10,
+};
+
+struct dynamo_result;
+struct resp_session;
+struct resp_step;
+
+/* How the steps of a job make its reply. If one fails, the reply is its error. */
+enum resp_gather {
+    RESP_GATHER_ONE,  /* the only step's reply */
+    RESP_GATHER_LIST, /* an array of their replies */
+    RESP_GATHER_SUM,  /* the number that are `counted` */
+    RESP_GATHER_OK,
+};
+
+enum resp_access {
+    RESP_ACCESS_READ, /* changes nothing, so it may be repeated, or skipped if nobody listens */
+    RESP_ACCESS_WRITE,
+    RESP_ACCESS_LOCK,
+};
+
+/* What to do for each key of a request. */
+struct resp_plan {
+    enum resp_access access;
+    enum resp_gather gather;
+    void (*start)(struct resp_step *step);
+    /* Optional: the client's input ended while the step was running. */
+    void (*interrupt)(struct resp_step *step);
+
+    /* The commands' own operands. Only `wait_ns` means something to the pipeline. */
+    void (*describe)(struct resp_step *step, const struct dynamo_result *result);
+    unsigned quorum;
+    unsigned value_offset; /* from the key */
+    int64_t expires_ms;
+    int64_t lease_ns;
+    int64_t wait_ns;
+    uint64_t fence;
+};
+
+enum resp_step_state {
+    RESP_STEP_QUEUED,
+    RESP_STEP_RUNNING,
+    RESP_STEP_POSTPONED, /* a read whose reply found no room; it runs again when it is the oldest */
+    RESP_STEP_FINISHED,
+};
+
+struct resp_step {
+    struct resp_session *session;
+    const struct resp_plan *plan;
+    const struct slice *arguments; /* the key, and what follows it in the request */
+    struct resp_writer reply;
+    bool counted;
+    struct locks_request *lock_request;
+
+    /* The pipeline's own. */
+    struct resp_job *job; /* null for a reply that needed no work */
+    enum resp_step_state state;
+    size_t held_bytes;
+    struct resp_step *follower; /* the next step on the same name */
+    struct table_entry by_name;
+    STAILQ_ENTRY(resp_step) in_order;
+    STAILQ_ENTRY(resp_step) in_ready;
+};
+
+STAILQ_HEAD(resp_step_queue, resp_step);
+
+/* Steps kept for reuse, with their reply buffers, by all of a node's connections. */
+struct resp_step_pool {
+    ARRAY(struct resp_step *) spare;
+};
+
+struct resp_pipeline {
+    struct resp_session *session;
+    struct resp_writer output; /* replies in order, for the session to send */
+
+    struct resp_step_queue steps;
+    struct resp_step_queue ready;
+    struct table last_by_name;
+    struct resp_job *issuing;     /* it has keys left that are not yet steps */
+    struct resp_step *unmeasured; /* its reply is being written, and is not yet in `held_bytes` */
+    unsigned step_count;
+    unsigned unfinished_count;
+    unsigned unfinished_read_count;
+    bool on_locks; /* what the unfinished steps work on */
+    bool waiting;  /* for a lock */
+    size_t held_bytes;
+    size_t expected_read_bytes;
+};
+
+void resp_pipeline_init(struct resp_pipeline *pipeline, struct resp_session *session);
+/* Nothing may finish a step afterwards. */
+void resp_pipeline_free(struct resp_pipeline *pipeline);
+void resp_step_pool_free(struct resp_step_pool *pool);
+
+bool resp_pipeline_is_idle(const struct resp_pipeline *pipeline);
+/* Whether it can take another request. Each of the next two calls takes one. */
+bool resp_pipeline_has_room(const struct resp_pipeline *pipeline);
+/* The place, in its turn, for a reply that is written at once. */
+struct resp_writer *resp_pipeline_reply(struct resp_pipeline *pipeline);
+/* The keys are `key_count` arguments, `key_stride` apart from the second on. It keeps what it
+ * needs of the parser's request. */
+void resp_pipeline_submit(struct resp_pipeline *pipeline, const struct resp_plan *plan,
+                          struct resp_parser *request, size_t key_count, size_t key_stride);
+
+/* Moves finished replies to `output` and starts at most one step. False if it did nothing. */
+bool resp_pipeline_advance(struct resp_pipeline *pipeline);
+void resp_pipeline_interrupt(struct resp_pipeline *pipeline);
+
+/* A read that fetched `size` bytes asks this before it replies and finishes. If it is refused it
+ * must do neither, and will be started again. */
+bool resp_step_may_reply(struct resp_step *step, size_t size);
+void resp_step_finish(struct resp_step *step);
+/* Finishes with a Redis error. The job's steps that have not started never will. */
+void resp_step_fail(struct resp_step *step, const char *error);

@@ -1,0 +1,124 @@
+/* The Redis commands that a Dynamo store cannot honour, and what to tell those who try them. */
+#include "node/resp/command.h"
+
+#define NEEDS_CONSENSUS                                                                            \
+    "needs consensus, which this store does not use for keys; take a LOCK around plain reads and " \
+    "writes instead"
+
+#define NO_TRANSACTIONS                                                                            \
+    "MULTI " NEEDS_CONSENSUS ". Nothing is applied until EXEC or DISCARD. To batch commands in "   \
+    "redis-py, use pipeline(transaction=False)"
+
+/* Each list of names ends with a space. */
+static const struct {
+    const char *reason;
+    const char *names;
+} refusals[] = {
+    {NEEDS_CONSENSUS,
+     "APPEND BITFIELD BITOP COPY DECR DECRBY EVAL EVALSHA EVALSHA_RO EVAL_RO FCALL FCALL_RO "
+     "FUNCTION GETDEL GETEX GETSET INCR INCRBY INCRBYFLOAT MSETNX RENAME RENAMENX SCRIPT SETBIT "
+     "SETNX SETRANGE WATCH "},
+    {"works on hashes, and this store holds only strings; keep the fields in one value, or each "
+     "in a key",
+     "HDEL HEXISTS HGET HGETALL HINCRBY HINCRBYFLOAT HKEYS HLEN HMGET HMSET HRANDFIELD HSCAN HSET "
+     "HSETNX HSTRLEN HVALS "},
+    {"works on lists, and this store holds only strings; keep the list in one value",
+     "BLMOVE BLMPOP BLPOP BRPOP BRPOPLPUSH LINDEX LINSERT LLEN LMOVE LMPOP LPOP LPOS LPUSH LPUSHX "
+     "LRANGE LREM LSET LTRIM RPOP RPOPLPUSH RPUSH RPUSHX SORT SORT_RO "},
+    {"works on sets, and this store holds only strings; keep the set in one value, and merge its "
+     "siblings with DGET and DPUT",
+     "SADD SCARD SDIFF SDIFFSTORE SINTER SINTERCARD SINTERSTORE SISMEMBER SMEMBERS SMISMEMBER "
+     "SMOVE SPOP SRANDMEMBER SREM SSCAN SUNION SUNIONSTORE "},
+    {"works on sorted sets, and this store holds only strings; keep the set in one value",
+     "BZMPOP BZPOPMAX BZPOPMIN GEOADD GEODIST GEOHASH GEOPOS GEORADIUS GEORADIUSBYMEMBER "
+     "GEOSEARCH GEOSEARCHSTORE ZADD ZCARD ZCOUNT ZDIFF ZDIFFSTORE ZINCRBY ZINTER ZINTERCARD "
+     "ZINTERSTORE ZLEXCOUNT ZMPOP ZMSCORE ZPOPMAX ZPOPMIN ZRANDMEMBER ZRANGE ZRANGEBYLEX "
+     "ZRANGEBYSCORE ZRANGESTORE ZRANK ZREM ZREMRANGEBYLEX ZREMRANGEBYRANK ZREMRANGEBYSCORE "
+     "ZREVRANGE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZREVRANK ZSCAN ZSCORE ZUNION ZUNIONSTORE "},
+    {"works on streams, and this store holds only strings; keep each entry in a key",
+     "XACK XADD XAUTOCLAIM XCLAIM XDEL XGROUP XINFO XLEN XPENDING XRANGE XREAD XREADGROUP "
+     "XREVRANGE XSETID XTRIM "},
+    {"looks inside a value, and this store reads and writes only whole ones; use GET and SET",
+     "BITCOUNT BITFIELD_RO BITPOS GETBIT GETRANGE LCS PFADD PFCOUNT PFMERGE SUBSTR "},
+};
+
+static void refuse(const struct resp_call *call, const char *what, const char *reason)
+{
+    resp_write_error(resp_call_reply(call), "ERR %s %s", what, reason);
+}
+
+static bool is_listed(const char *names, const char *name, size_t size)
+{
+    for (const char *next = names; *next != '\0'; next = strchr(next, ' ') + 1) {
+        if (strcspn(next, " ") == size && memcmp(next, name, size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool resp_call_refuse(const struct resp_call *call)
+{
+    struct resp_capitals name = resp_word_in_capitals(call->arguments[0]);
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        if (is_listed(refusals[i].names, name.text, call->arguments[0].size)) {
+            if (call->session->authenticated) {
+                refuse(call, name.text, refusals[i].reason);
+            } else {
+                resp_call_fail(call, RESP_ERROR_NO_AUTH);
+            }
+            return true;
+        }
+    }
+    return false;
+}
+
+void resp_call_refuse_consensus(const struct resp_call *call, const char *what)
+{
+    refuse(call, what, NEEDS_CONSENSUS);
+}
+
+void resp_call_refuse_in_transaction(const struct resp_call *call)
+{
+    refuse(call, "not run:", NO_TRANSACTIONS);
+}
+
+/* A client sends a transaction whole, before it sees that MULTI was refused. */
+static void run_multi(const struct resp_call *call)
+{
+    call->session->in_transaction = true;
+    resp_call_fail(call, "ERR " NO_TRANSACTIONS);
+}
+
+static void run_exec(const struct resp_call *call)
+{
+    resp_call_fail(call, call->session->in_transaction
+                             ? "EXECABORT Transaction discarded: " NO_TRANSACTIONS
+                             : "ERR EXEC without MULTI");
+    call->session->in_transaction = false;
+}
+
+static void run_discard(const struct resp_call *call)
+{
+    if (call->session->in_transaction) {
+        resp_write_ok(resp_call_reply(call));
+    } else {
+        resp_call_fail(call, "ERR DISCARD without MULTI");
+    }
+    call->session->in_transaction = false;
+}
+
+static void run_unwatch(const struct resp_call *call)
+{
+    resp_write_ok(resp_call_reply(call));
+}
+
+const struct resp_command resp_transaction_commands[] = {
+    {"multi", run_multi, 1, 0, RESP_NO_KEYS, "",
+     "Refused, as is every command until EXEC or DISCARD"},
+    {"exec", run_exec, 1, RESP_ENDS_TRANSACTION, RESP_NO_KEYS, "",
+     "End a refused MULTI, with an error"},
+    {"discard", run_discard, 1, RESP_ENDS_TRANSACTION, RESP_NO_KEYS, "", "End a refused MULTI"},
+    {"unwatch", run_unwatch, 1, 0, RESP_NO_KEYS, "", "Answer OK: no key is ever watched"},
+    {0},
+};

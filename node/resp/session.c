@@ -1,0 +1,248 @@
+/*
+ * The flow of one connection: when to read, parse, send and close.
+ *
+ * While the pipeline waits for the cluster, reading stops and the client is slowed down. While it
+ * waits for the client to take replies, reading must go on: many clients write a whole pipeline
+ * before they read, and would wait for ever. That input is kept, unparsed, up to a bound.
+ */
+#include "node/resp/session.h"
+
+#include "node/resp/command.h"
+
+#include <inttypes.h>
+
+/* How long a client at that bound may go without taking a reply. */
+#define STALL_NS (5 * SECOND)
+
+enum {
+    READ_AHEAD_BYTES = 64 << 10,
+    STALLED_INPUT_BYTES_MAX = 256 << 20,
+    /* Requests and steps. A node that answers by itself would otherwise serve a million keys in
+     * one turn, and its peers would take it for dead. */
+    WORK_IN_TURN_MAX = 2048,
+};
+
+static const char pipeline_too_long[] =
+    "ERR pipeline too long: the limit is 256 MiB of requests sent ahead of unread replies; this "
+    "command and the later ones were not run; send smaller batches";
+
+void resp_session_close_after_replies(struct resp_session *session)
+{
+    session->closing = true;
+    resp_session_wake(session);
+}
+
+static void take_request(struct resp_session *session, struct slice *input)
+{
+    session->parser.stranger = !session->authenticated;
+    switch (resp_parse(&session->parser, input)) {
+    case RESP_PARSE_MORE:
+        break;
+    case RESP_PARSE_REQUEST:
+        resp_command_dispatch(session);
+        resp_parser_release(&session->parser);
+        break;
+    case RESP_PARSE_OVERSIZED:
+        resp_write_error(resp_pipeline_reply(&session->pipeline), "%s", session->parser.error);
+        break;
+    case RESP_PARSE_MALFORMED:
+        session->last_error = session->parser.error;
+        resp_session_close_after_replies(session);
+        break;
+    case RESP_PARSE_HTTP:
+        env_log(session->server->env, EVENT_DECISION,
+                "closed client %" PRIu64 ": it sent HTTP to a Redis port", session->id);
+        resp_session_close_after_replies(session);
+        break;
+    }
+}
+
+/* Runs the pipeline and feeds it from `input`, until it is stuck. Returns the input left over. */
+static struct slice work(struct resp_session *session, struct slice input)
+{
+    while (session->work_in_turn < WORK_IN_TURN_MAX) {
+        if (!resp_pipeline_advance(&session->pipeline)) {
+            if (input.size == 0 || session->closing ||
+                !resp_pipeline_has_room(&session->pipeline)) {
+                return input;
+            }
+            take_request(session, &input);
+        }
+        session->work_in_turn++;
+    }
+    if (!timer_is_running(&session->next_turn)) {
+        env_start_timer(session->server->env, &session->next_turn, 1);
+    }
+    return input;
+}
+
+static void work_on_kept_input(struct resp_session *session)
+{
+    struct slice kept = slice_after(buffer_slice(&session->input), session->input_parsed);
+    size_t left = work(session, kept).size;
+    if (session->closing) {
+        left = 0;
+    }
+    session->input_parsed = session->input.size - left;
+    /* Moving no more bytes than were parsed keeps the total linear. */
+    if (session->input_parsed >= left) {
+        buffer_consume(&session->input, session->input_parsed);
+        session->input_parsed = 0;
+    }
+}
+
+static void send_output(struct resp_session *session)
+{
+    struct env *env = session->server->env;
+    struct buffer *output = &session->pipeline.output.bytes;
+    if (session->client != NULL && output->size > 0) {
+        env->operations->client_write(env, session->client, buffer_slice(output));
+    }
+    buffer_clear(output);
+}
+
+static void regulate_reading(struct resp_session *session)
+{
+    struct env *env = session->server->env;
+    size_t backlog = resp_session_backlog(session);
+    bool waits_for_client = backlog >= resp_session_window_bytes(session);
+    size_t kept_max =
+        waits_for_client && session->authenticated ? STALLED_INPUT_BYTES_MAX : READ_AHEAD_BYTES;
+    bool reading = session->input.size - session->input_parsed < kept_max;
+    if (reading != session->reading) {
+        session->reading = reading;
+        env->operations->client_set_reading(env, session->client, reading);
+    }
+    if (reading || !waits_for_client) {
+        env_stop_timer(env, &session->stall_timer);
+    } else if (!timer_is_running(&session->stall_timer)) {
+        session->stalled_backlog = backlog;
+        env_start_timer(env, &session->stall_timer, STALL_NS);
+    }
+}
+
+static void check_stall(void *context)
+{
+    struct resp_session *session = context;
+    if (resp_session_backlog(session) >= session->stalled_backlog) {
+        env_log(session->server->env, EVENT_DECISION,
+                "closing client %" PRIu64 ": it keeps sending and reads no replies", session->id);
+        session->last_error = session->authenticated ? pipeline_too_long : RESP_ERROR_NO_AUTH;
+        resp_session_close_after_replies(session);
+    }
+    resp_session_wake(session);
+}
+
+static void close_client(struct resp_session *session)
+{
+    struct env *env = session->server->env;
+    if (session->client != NULL) {
+        env->operations->client_close(env, session->client);
+        session->client = NULL;
+        session->server->client_count--;
+    }
+}
+
+static void serve(void *context)
+{
+    struct resp_session *session = context;
+    work_on_kept_input(session);
+    bool finished = (session->closing || session->input_ended) && session->input.size == 0 &&
+                    resp_pipeline_is_idle(&session->pipeline);
+    if (finished && session->last_error != NULL) {
+        resp_write_error(&session->pipeline.output, "%s", session->last_error);
+        session->last_error = NULL;
+    }
+    bool sending = session->pipeline.output.bytes.size > 0;
+    send_output(session);
+
+    /* A client that may still be writing is heard out, or it might never come to read. */
+    size_t backlog = resp_session_backlog(session);
+    if (finished && (session->input_ended || backlog == 0)) {
+        close_client(session);
+        resp_session_destroy(session);
+        return;
+    }
+    if (!session->input_ended) {
+        regulate_reading(session);
+    }
+    /* What the env sent at once, or nobody will read, makes room with no word of a drain. */
+    if (sending && backlog == 0) {
+        resp_session_wake(session);
+    }
+}
+
+static void begin_turn(void *context)
+{
+    struct resp_session *session = context;
+    session->work_in_turn = 0;
+    resp_session_wake(session);
+}
+
+void *resp_server_accept(struct resp_server *server, struct env_client *client)
+{
+    struct resp_session *session = memory_allocate(sizeof *session);
+    *session = (struct resp_session){
+        .server = server,
+        .client = client,
+        .id = ++server->connections_received,
+        .opened_ns = env_now_ns(server->env),
+        .protocol = RESP_2,
+        .authenticated = !resp_server_has_password(server),
+        .reading = true,
+        .serve_task = timer_make(serve, session),
+        .next_turn = timer_make(begin_turn, session),
+        .stall_timer = timer_make(check_stall, session),
+    };
+    resp_pipeline_init(&session->pipeline, session);
+    TAILQ_INSERT_TAIL(&server->sessions, session, in_server);
+    server->client_count++;
+    return session;
+}
+
+void resp_session_destroy(struct resp_session *session)
+{
+    struct env *env = session->server->env;
+    TAILQ_REMOVE(&session->server->sessions, session, in_server);
+    env_cancel_deferred(env, &session->serve_task);
+    env_stop_timer(env, &session->next_turn);
+    env_stop_timer(env, &session->stall_timer);
+    resp_pipeline_free(&session->pipeline);
+    resp_parser_free(&session->parser);
+    buffer_free(&session->input);
+    buffer_free(&session->name);
+    buffer_free(&session->library_name);
+    buffer_free(&session->library_version);
+    free(session);
+}
+
+void resp_session_input(void *context, struct slice bytes)
+{
+    struct resp_session *session = context;
+    if (session->input.size == 0) {
+        bytes = work(session, bytes);
+    }
+    if (!session->closing) {
+        buffer_append(&session->input, bytes);
+    }
+    resp_session_wake(session);
+}
+
+void resp_session_drained(void *context)
+{
+    struct resp_session *session = context;
+    env_stop_timer(session->server->env, &session->stall_timer);
+    resp_session_wake(session);
+}
+
+void resp_session_ended(void *context, bool gone)
+{
+    struct resp_session *session = context;
+    session->input_ended = true;
+    env_stop_timer(session->server->env, &session->stall_timer);
+    if (gone) {
+        close_client(session);
+    }
+    resp_pipeline_interrupt(&session->pipeline);
+    resp_session_wake(session);
+}

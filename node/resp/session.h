@@ -1,0 +1,81 @@
+/* The state that the files of this folder share: the server, and one client connection. */
+#pragma once
+
+#include "node/resp/pipeline.h"
+#include "node/resp/server.h"
+
+/* What INFO and HELLO claim, since clients choose their commands by it. */
+#define RESP_REDIS_VERSION "7.0.0"
+
+struct resp_server {
+    struct env *env;
+    const struct cluster_config *config;
+    struct dynamo *dynamo;
+    struct coord *coord;
+    TAILQ_HEAD(, resp_session) sessions;
+    struct resp_step_pool step_pool;
+    int64_t started_ns;
+    uint32_t client_count;
+    uint64_t connections_received;
+    uint64_t commands_processed;
+};
+
+struct resp_session {
+    struct resp_server *server;
+    TAILQ_ENTRY(resp_session) in_server;
+    /* Null once the client is gone. The session stays until the writes it sent are done. */
+    struct env_client *client;
+    uint64_t id;
+    int64_t opened_ns;
+
+    /* What commands change. */
+    enum resp_protocol protocol;
+    bool authenticated;
+    bool in_transaction; /* after a refused MULTI */
+    struct buffer name;
+    struct buffer library_name;
+    struct buffer library_version;
+
+    struct buffer input; /* what arrived while the pipeline had no room */
+    size_t input_parsed;
+    bool reading;
+    bool input_ended;
+    bool closing;
+    const char *last_error; /* sent after every other reply */
+    struct resp_parser parser;
+    struct resp_pipeline pipeline;
+
+    struct timer serve_task;
+    struct timer next_turn;
+    unsigned work_in_turn;
+    struct timer stall_timer;
+    size_t stalled_backlog;
+};
+
+/* Frees it without a word to the client. */
+void resp_session_destroy(struct resp_session *session);
+
+/* Takes no more requests, and closes the connection once those already taken are answered. */
+void resp_session_close_after_replies(struct resp_session *session);
+
+/* Has the session look at its pipeline, and send what is ready, at the end of this turn. */
+static inline void resp_session_wake(struct resp_session *session)
+{
+    env_defer(session->server->env, &session->serve_task);
+}
+
+static inline size_t resp_session_backlog(const struct resp_session *session)
+{
+    struct env *env = session->server->env;
+    return session->client != NULL ? env->operations->client_backlog(env, session->client) : 0;
+}
+
+static inline size_t resp_session_window_bytes(const struct resp_session *session)
+{
+    return session->authenticated ? RESP_PIPELINE_BYTES : RESP_PIPELINE_STRANGER_BYTES;
+}
+
+static inline bool resp_server_has_password(const struct resp_server *server)
+{
+    return server->config->password[0] != '\0';
+}
