@@ -45,6 +45,14 @@ size_t ring_arc_count(const struct ring *ring);
 struct ring_arc ring_arc(const struct ring *ring, size_t index);
 size_t ring_arc_index(const struct ring *ring, uint64_t position);
 
+struct ring_arc_list {
+    const uint32_t *indexes; /* rising */
+    size_t count;
+};
+
+/* The arcs that a member is a home of. */
+struct ring_arc_list ring_arcs_of(const struct ring *ring, node_id id);
+
 const node_id *ring_homes(const struct ring *ring, uint64_t position);
 bool ring_is_home(const struct ring *ring, const node_id *homes, node_id id);
 
