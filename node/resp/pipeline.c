@@ -11,6 +11,7 @@ enum {
     EXPECTED_READ_BYTES_MIN = RESP_PIPELINE_BYTES / 64,
     /* When that guess was too low, replies past this are dropped and read again in their turn. */
     HELD_BYTES_MAX = 2 * RESP_PIPELINE_BYTES,
+    BYTES_AS_COSTLY_AS_A_STEP = 8 << 10,
     SPARE_STEPS_MAX = 512,
     SPARE_REPLY_BYTES_MAX = 512,
 };
@@ -235,6 +236,7 @@ bool resp_step_may_reply(struct resp_step *step, size_t size)
     struct resp_pipeline *pipeline = &step->session->pipeline;
     size_t faded_bytes = pipeline->expected_read_bytes - pipeline->expected_read_bytes / 4;
     pipeline->expected_read_bytes = MAX(MAX(size, faded_bytes), EXPECTED_READ_BYTES_MIN);
+    step->session->work_in_turn += (unsigned)(size / BYTES_AS_COSTLY_AS_A_STEP);
     /* The oldest step does not count the others, which can leave only after it. */
     size_t others_bytes = step == STAILQ_FIRST(&pipeline->steps) ? 0 : pipeline->held_bytes;
     if (size <= EXPECTED_READ_BYTES_MIN || unsent_bytes(pipeline) + others_bytes < HELD_BYTES_MAX) {
