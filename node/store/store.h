@@ -57,6 +57,8 @@ struct store_options {
      * store call. */
     void (*progressed)(void *context);
     void *context;
+    /* The log is compacted when it exceeds twice the live data by this much. 0 means 4 MiB. */
+    uint64_t slack_bytes;
 };
 
 struct store;
@@ -72,7 +74,7 @@ bool store_may_have_lost_data(const struct store *store);
 bool store_get(const struct store *store, enum store_space space, struct store_key key,
                struct store_entry *entry);
 /* Both copy their arguments, which may point into the store. They always change memory, so check
- * `store_failure` first. */
+ * `store_failure` first. Removing an absent key is no change. */
 void store_put(struct store *store, enum store_space space, struct store_key key,
                struct slice value);
 void store_remove(struct store *store, enum store_space space, struct store_key key);
@@ -94,6 +96,9 @@ void store_walk(const struct store *store, enum store_space space, struct store_
 /* In logarithmic time: the index is a Merkle tree that every change keeps up to date. */
 struct store_summary store_summarize(const struct store *store, enum store_space space,
                                      struct store_range range);
+
+/* True while the log is being rewritten, or is about to be. */
+bool store_is_compacting(const struct store *store);
 
 /* The size of the log files. */
 uint64_t store_log_bytes(const struct store *store);

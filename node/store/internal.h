@@ -1,0 +1,86 @@
+/* What the store's parts share. */
+#pragma once
+
+#include "node/store/format.h"
+#include "node/store/index.h"
+#include "node/store/log_reader.h"
+
+struct log_file {
+    const char *name;
+    struct env_file *handle; /* null if there is no such file */
+    struct log_header header;
+    uint64_t size;
+    bool unsynced;
+    bool damaged;
+    bool found_all_copied; /* recovery met that record, so the file needs no older one */
+};
+
+struct compaction {
+    struct timer step;
+    /* Where copying goes on. It is over once `space` is STORE_SPACE_COUNT. */
+    enum store_space space;
+    uint64_t position;
+    uint64_t changed_bytes; /* logged since the last step */
+};
+
+struct store {
+    struct env *env;
+    struct store_options options;
+    struct index indexes[STORE_SPACE_COUNT];
+    uint64_t live_bytes; /* what the entries' records take */
+    bool may_have_lost_data;
+
+    /* Records go to `files[active]`. The other exists only during a compaction. */
+    struct log_file files[2];
+    bool active;
+    struct compaction compaction;
+
+    struct buffer pending; /* records not yet written */
+    size_t sealed_bytes;   /* those of them that a failed write may have left in the file */
+    struct timer flush;
+    struct timer retry;
+    int failure;
+
+    /* Numbers of changes. */
+    uint64_t latest;
+    uint64_t written;
+    uint64_t durable;
+
+    struct {
+        struct log_file *file; /* null if none is in flight */
+        uint64_t change;
+        bool ends_compaction;
+    } sync;
+};
+
+static inline struct log_file *store_active_file(struct store *store)
+{
+    return &store->files[store->active];
+}
+
+static inline struct log_file *store_old_file(struct store *store)
+{
+    return &store->files[!store->active];
+}
+
+/* store.c */
+/* Changes memory alone. An empty value removes the key. */
+void store_apply(struct store *store, enum store_space space, const struct store_entry *entry);
+
+/* recovery.c */
+bool recovery_run(struct store *store, struct error *error);
+
+/* replay.c */
+/* Applies the active file's records, and sets its size to where the next one belongs. */
+int replay_file(struct store *store, struct log_reader *reader);
+
+/* writer.c */
+void writer_start(struct store *store);
+void writer_close_file(struct store *store, struct log_file *file);
+int writer_remove_file(struct store *store, struct log_file *file);
+
+/* compaction.c */
+bool compaction_is_due(const struct store *store);
+void compaction_reset(struct store *store);
+/* Plans the next step, if there is more to copy. */
+void compaction_continue(struct store *store);

@@ -1,0 +1,139 @@
+#include "node/store/internal.h"
+
+#include "base/require.h"
+
+struct store *store_open(struct env *env, const struct store_options *options, struct error *error)
+{
+    struct store *store = memory_allocate(sizeof *store);
+    *store = (struct store){
+        .env = env,
+        .options = *options,
+        .files = {{.name = "log-a"}, {.name = "log-b"}},
+    };
+    compaction_reset(store);
+    writer_start(store);
+    if (!recovery_run(store, error)) {
+        store_close(store);
+        return NULL;
+    }
+    return store;
+}
+
+void store_close(struct store *store)
+{
+    env_cancel_deferred(store->env, &store->flush);
+    env_stop_timer(store->env, &store->retry);
+    env_stop_timer(store->env, &store->compaction.step);
+    writer_close_file(store, &store->files[0]);
+    writer_close_file(store, &store->files[1]);
+    for (size_t space = 0; space < STORE_SPACE_COUNT; space++) {
+        index_free(&store->indexes[space]);
+    }
+    buffer_free(&store->pending);
+    free(store);
+}
+
+bool store_may_have_lost_data(const struct store *store)
+{
+    return store->may_have_lost_data;
+}
+
+bool store_get(const struct store *store, enum store_space space, struct store_key key,
+               struct store_entry *entry)
+{
+    const struct index_entry *found = index_find(&store->indexes[space], key);
+    if (found != NULL) {
+        *entry = index_view(key.position, found);
+    }
+    return found != NULL;
+}
+
+void store_apply(struct store *store, enum store_space space, const struct store_entry *entry)
+{
+    struct index_entry *added = NULL;
+    if (entry->value.size > 0) {
+        added = index_entry_create(entry, store->active);
+        store->live_bytes += record_bytes(added->key_size, added->value_size);
+    }
+    struct index_entry *replaced = index_replace(&store->indexes[space], entry->key, added);
+    if (replaced != NULL) {
+        store->live_bytes -= record_bytes(replaced->key_size, replaced->value_size);
+        free(replaced);
+    }
+}
+
+static void change(struct store *store, enum store_space space, struct store_key key,
+                   struct slice value)
+{
+    struct store_entry entry = {key, value, record_digest(key.bytes, value)};
+    /* First, since applying the change may free what `key` and `value` point to. */
+    record_append(&store->pending, space, &entry);
+    store_apply(store, space, &entry);
+    store->compaction.changed_bytes += record_bytes(key.bytes.size, value.size);
+    store->latest++;
+    env_defer(store->env, &store->flush);
+}
+
+void store_put(struct store *store, enum store_space space, struct store_key key,
+               struct slice value)
+{
+    REQUIRE(value.size > 0);
+    change(store, space, key, value);
+}
+
+void store_remove(struct store *store, enum store_space space, struct store_key key)
+{
+    if (index_find(&store->indexes[space], key) != NULL) {
+        change(store, space, key, slice_of_text(""));
+    }
+}
+
+uint64_t store_latest(const struct store *store)
+{
+    return store->latest;
+}
+
+uint64_t store_durable(const struct store *store)
+{
+    return store->durable;
+}
+
+int store_failure(const struct store *store)
+{
+    return store->failure;
+}
+
+struct visitor {
+    bool (*visit)(void *context, const struct store_entry *entry);
+    void *context;
+};
+
+static bool visit_view(void *context, uint64_t position, struct index_entry *entry)
+{
+    const struct visitor *visitor = context;
+    struct store_entry view = index_view(position, entry);
+    return visitor->visit(visitor->context, &view);
+}
+
+void store_walk(const struct store *store, enum store_space space, struct store_range range,
+                uint8_t marks, bool (*visit)(void *context, const struct store_entry *entry),
+                void *context)
+{
+    index_walk(&store->indexes[space], range, marks, visit_view, &(struct visitor){visit, context});
+}
+
+struct store_summary store_summarize(const struct store *store, enum store_space space,
+                                     struct store_range range)
+{
+    return index_summarize(&store->indexes[space], range);
+}
+
+bool store_is_compacting(const struct store *store)
+{
+    return store->files[!store->active].handle != NULL || compaction_is_due(store);
+}
+
+uint64_t store_log_bytes(const struct store *store)
+{
+    return store->files[0].size + store->files[1].size;
+}

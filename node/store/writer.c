@@ -1,0 +1,223 @@
+/*
+ * Writes the pending records at the end of a turn, and syncs them in groups.
+ *
+ * With `sync` on, nothing is written while anything is unsynced. That delays no change, which would
+ * have waited for the next sync anyway, and it means that a power cut can tear only the last batch:
+ * never the old file of a compaction, nor the place where a torn tail was dropped.
+ */
+#include "node/store/internal.h"
+
+#include <errno.h>
+
+#define RETRY_NS (100 * MILLISECOND)
+
+void writer_close_file(struct store *store, struct log_file *file)
+{
+    if (file->handle != NULL) {
+        store->env->operations->file_close(store->env, file->handle);
+    }
+    *file = (struct log_file){.name = file->name};
+}
+
+int writer_remove_file(struct store *store, struct log_file *file)
+{
+    writer_close_file(store, file);
+    return store->env->operations->file_remove(store->env, file->name);
+}
+
+static int begin_file(struct store *store)
+{
+    struct env *env = store->env;
+    const struct log_file *previous = store_active_file(store);
+    bool next = previous->handle != NULL ? !store->active : store->active;
+    struct log_file *file = &store->files[next];
+    struct env_file *handle;
+    uint64_t size;
+    int error = env->operations->file_open(env, file->name, true, &handle, &size);
+    if (error != 0) {
+        return error;
+    }
+    file->handle = handle;
+    file->header = (struct log_header){
+        .sequence = previous->header.sequence + 1,
+        /* The seed is no secret, so the clock goes in too. */
+        .salt = random_next(&env->random) ^ (uint64_t)env_wall_ns(env),
+        .previous_size = previous->size,
+    };
+    store->active = next;
+    compaction_reset(store);
+    return 0;
+}
+
+static int append(struct store *store, struct log_file *file, struct slice bytes)
+{
+    int error = store->env->operations->file_write(store->env, file->handle, file->size, bytes);
+    if (error == 0) {
+        file->size += bytes.size;
+        file->unsynced = true;
+    }
+    return error;
+}
+
+static int write_headers(struct store *store, struct log_file *file)
+{
+    struct buffer headers = {0};
+    log_header_encode(&headers, &file->header);
+    log_header_encode(&headers, &file->header);
+    int error = append(store, file, buffer_slice(&headers));
+    buffer_free(&headers);
+    return error;
+}
+
+/* After a failure the same bytes go to the same place, so attempts cannot mix into damage. */
+static int write_records(struct store *store, struct log_file *file)
+{
+    while (store->sealed_bytes < store->pending.size) {
+        /* A damaged file may hold a write that was never finished: nothing may vouch for that. */
+        bool after_sync = store->options.sync && store->sealed_bytes == 0 && !file->damaged;
+        store->sealed_bytes +=
+            record_seal(store->pending.data + store->sealed_bytes, file->header.salt,
+                        file->size + store->sealed_bytes, after_sync);
+    }
+    int error = append(store, file, buffer_slice(&store->pending));
+    if (error == 0) {
+        buffer_clear(&store->pending);
+        store->sealed_bytes = 0;
+    }
+    return error;
+}
+
+static int write_pending(struct store *store)
+{
+    int error = 0;
+    if (store_active_file(store)->handle == NULL ||
+        (compaction_is_due(store) && store->sealed_bytes == 0)) {
+        error = begin_file(store);
+    }
+    struct log_file *file = store_active_file(store);
+    if (error == 0 && file->size == 0) {
+        error = write_headers(store, file);
+    }
+    if (error == 0 && store->pending.size > 0) {
+        error = write_records(store, file);
+    }
+    if (error == 0) {
+        store->written = store->latest;
+        compaction_continue(store);
+    }
+    return error;
+}
+
+static void set_failure(struct store *store, int error)
+{
+    const char *name = store_active_file(store)->name;
+    if (error != 0 && store->failure == 0) {
+        env_log(store->env, EVENT_WARNING,
+                "cannot write %s: %s; this node takes no writes until %s", name, strerror(error),
+                error == ENOSPC || error == EDQUOT ? "its disk has room" : "that is mended");
+    } else if (error == 0 && store->failure != 0) {
+        env_log(store->env, EVENT_NOTICE, "%s can be written again", name);
+    }
+    store->failure = error;
+    if (error != 0) {
+        env_start_timer(store->env, &store->retry, RETRY_NS);
+    }
+}
+
+static void end_node(struct store *store, const char *action, const char *name, int error)
+{
+    struct error failure;
+    error_set(&failure,
+              "cannot %s %s: %s; what is on the disk is now unknown, so the node stops. Check the "
+              "disk, then restart the node",
+              action, name, strerror(error));
+    store->env->operations->exit(store->env, failure.text);
+}
+
+static void tell_progress(const struct store *store)
+{
+    if (store->options.progressed != NULL) {
+        store->options.progressed(store->options.context);
+    }
+}
+
+static void finish_sync(void *context, int error)
+{
+    struct store *store = context;
+    if (error != 0) {
+        /* A second try could succeed falsely: the kernel may have dropped the pages. */
+        end_node(store, "sync", store->sync.file->name, error);
+        return;
+    }
+    struct log_file *old = store_old_file(store);
+    error = store->sync.ends_compaction ? writer_remove_file(store, old) : 0;
+    if (error != 0) {
+        end_node(store, "remove", old->name, error);
+        return;
+    }
+    store->sync.file = NULL;
+    env_defer(store->env, &store->flush);
+    if (store->sync.change > store->durable) {
+        store->durable = store->sync.change;
+        tell_progress(store);
+    }
+}
+
+/* The file that must be synced before anything more is written, or null. */
+static struct log_file *file_awaiting_sync(struct store *store)
+{
+    struct log_file *file =
+        store_old_file(store)->unsynced ? store_old_file(store) : store_active_file(store);
+    return store->options.sync && file->unsynced ? file : NULL;
+}
+
+static void start_sync(struct store *store)
+{
+    struct log_file *active = store_active_file(store);
+    bool copied = store_old_file(store)->handle != NULL &&
+                  store->compaction.space == STORE_SPACE_COUNT && store->pending.size == 0;
+    struct log_file *file = file_awaiting_sync(store);
+    /* Even with `sync` off, or a power cut could lose all the data and not just the latest. */
+    if (file == NULL && copied) {
+        file = active;
+    }
+    if (file != NULL) {
+        file->unsynced = false;
+        store->sync.file = file;
+        store->sync.change = file == active ? store->written : 0;
+        store->sync.ends_compaction = file == active && copied;
+        store->env->operations->file_sync(store->env, file->handle, finish_sync, store);
+    }
+}
+
+static void flush(void *context)
+{
+    struct store *store = context;
+    if (store->options.sync && store->sync.file != NULL) {
+        return;
+    }
+    int earlier_failure = store->failure;
+    uint64_t earlier_durable = store->durable;
+    if (file_awaiting_sync(store) == NULL) {
+        set_failure(store, write_pending(store));
+    }
+    if (store->sync.file == NULL) {
+        start_sync(store);
+    }
+    if (!store->options.sync) {
+        store->durable = store->written;
+    }
+    if (store->failure == 0 && compaction_is_due(store) && store->sync.file == NULL) {
+        env_defer(store->env, &store->flush);
+    }
+    if (store->failure != earlier_failure || store->durable != earlier_durable) {
+        tell_progress(store);
+    }
+}
+
+void writer_start(struct store *store)
+{
+    store->flush = timer_make(flush, store);
+    store->retry = timer_make(flush, store);
+    env_defer(store->env, &store->flush);
+}
