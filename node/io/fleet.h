@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "base/link_faults.h"
 #include "node/io/program.h"
 
 #include <sys/types.h>
@@ -21,7 +22,8 @@ struct fleet_options {
     /* Ids run from 1 to this. */
     unsigned node_count;
     uint64_t seed;
-    /* Open folders, which may all be the same one. They stay the caller's, and outlive the fleet. */
+    /* Open folders, which may all be the same one. They stay the caller's, and outlive the fleet.
+     */
     int socket_folder; /* gets node-7.sock for clients, and node-7.peer for other nodes */
     int data_folder;   /* gets node-7/, which holds that node's files and nothing else */
     int log_folder;    /* gets node-7.log, and node-7.log.1 when that has filled */
@@ -100,7 +102,8 @@ struct fleet_news {
 /* One descriptor for the fleet's whole life, readable while any node has news. */
 int fleet_descriptor(const struct fleet *fleet);
 
-/* The next news of any node, in order for each. Returns its id, or NODE_NONE if there is none. */
+/* The next news of any node, in order for each. Returns its id, or NODE_NONE if there is none;
+ * call it until then before waiting on the descriptor again. */
 node_id fleet_receive(struct fleet *fleet, struct fleet_news *news);
 
 /* Turns the shipping of all interval events on or off. */
@@ -115,3 +118,10 @@ bool fleet_has_answered(const struct fleet *fleet, node_id id, uint64_t request)
 /* Copies the latest whole report of the node's latest process, be it running, paused or dead. False
  * if it has published none. Unasked, a node publishes at most every 50 ms, when awake anyway. */
 bool fleet_read_report(const struct fleet *fleet, node_id id, void *report);
+
+/* Replaces the faults. They are in force on return: every node, paused or not, looks for a new
+ * table before it sends a message, hears of a death or reads its wall clock. */
+void fleet_set_faults(struct fleet *fleet, const struct link_faults *faults);
+
+/* The counters that the nodes share, for link_faults_add and link_faults_hits. */
+struct link_hits *fleet_fault_hits(const struct fleet *fleet);

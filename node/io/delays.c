@@ -1,0 +1,71 @@
+#include "node/io/delays.h"
+
+#include <sys/queue.h>
+
+enum {
+    HELD_BYTES_MAX = 96 << 20
+};
+
+struct held {
+    STAILQ_ENTRY(held) link;
+    int64_t due_ns;
+    struct peer to;
+    size_t size;
+    uint8_t bytes[];
+};
+
+struct delay_line {
+    struct delays *delays;
+    enum env_lane lane;
+    STAILQ_HEAD(, held) queue;
+    struct timer first_due;
+};
+
+static void release_due(void *context)
+{
+    struct delay_line *line = context;
+    struct delays *delays = line->delays;
+    int64_t now_ns = env_now_ns(delays->env);
+    while (!STAILQ_EMPTY(&line->queue)) {
+        struct held *held = STAILQ_FIRST(&line->queue);
+        if (held->due_ns > now_ns) {
+            env_start_timer_at(delays->env, &line->first_due, held->due_ns);
+            return;
+        }
+        STAILQ_REMOVE_HEAD(&line->queue, link);
+        delays->held_bytes -= sizeof *held + held->size;
+        delays->release(delays->context, held->to, line->lane, slice_of(held->bytes, held->size));
+        free(held);
+    }
+}
+
+bool delays_hold(struct delays *delays, struct peer to, enum env_lane lane, struct slice message,
+                 int64_t delay_ns)
+{
+    size_t index = (size_t)to.id * LANE_COUNT + lane;
+    bool waiting = delays->lines != NULL && !STAILQ_EMPTY(&delays->lines[index].queue);
+    if (delay_ns <= 0 && !waiting) {
+        return false;
+    }
+    if (delays->held_bytes >= HELD_BYTES_MAX) {
+        return true;
+    }
+    if (delays->lines == NULL) {
+        delays->lines =
+            memory_zeroed((delays->node_count + 1UL) * LANE_COUNT, sizeof *delays->lines);
+    }
+    struct held *held = memory_allocate(sizeof *held + message.size);
+    *held =
+        (struct held){.due_ns = env_now_ns(delays->env) + delay_ns, .to = to, .size = message.size};
+    memcpy(held->bytes, message.data, message.size);
+    delays->held_bytes += sizeof *held + held->size;
+
+    struct delay_line *line = &delays->lines[index];
+    if (!waiting) {
+        *line = (struct delay_line){delays, lane, .first_due = timer_make(release_due, line)};
+        STAILQ_INIT(&line->queue);
+        env_start_timer_at(delays->env, &line->first_due, held->due_ns);
+    }
+    STAILQ_INSERT_TAIL(&line->queue, held, link);
+    return true;
+}

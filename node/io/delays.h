@@ -1,0 +1,19 @@
+/* Messages that a delay fault holds back in their sender. None overtakes another in its lane. */
+#pragma once
+
+#include "node/io/lane.h"
+
+struct delays {
+    struct env *env;
+    node_id node_count;
+    void (*release)(void *context, struct peer to, enum env_lane lane, struct slice message);
+    void *context;
+    /* For each id, one for each lane. Null until the first delay. */
+    struct delay_line *lines;
+    size_t held_bytes;
+};
+
+/* True if the message has been taken: for its own delay, or to wait behind one that is held. Past a
+ * bound on all that is held, it is lost. */
+bool delays_hold(struct delays *delays, struct peer to, enum env_lane lane, struct slice message,
+                 int64_t delay_ns);

@@ -1,0 +1,197 @@
+/* The loop on epoll, for where io_uring is refused. Each sync runs on a thread of its own. */
+#include "node/io/loop_backend.h"
+
+#include "base/array.h"
+#include "base/duration.h"
+#include "base/require.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    /* Together they bound the input of one turn. */
+    EVENTS_MAX = 64,
+    BUFFER_BYTES = 64 << 10,
+};
+
+struct epoll_loop {
+    struct loop loop;
+    int epoll;
+    /* Threads write finished syncs to this pipe, which epoll knows by a null source. */
+    int synced[2];
+    uint8_t buffer[BUFFER_BYTES];
+};
+
+struct sync {
+    struct loop_source *source;
+    enum loop_job job;
+    int fd;
+    int result;
+    int reply_fd;
+};
+
+static struct epoll_loop *epoll_of(struct loop *loop)
+{
+    return CONTAINER_OF(loop, struct epoll_loop, loop);
+}
+
+static int result_of(ssize_t returned)
+{
+    return returned < 0 ? -errno : (int)returned;
+}
+
+static void *run_sync(void *argument)
+{
+    struct sync sync = *(struct sync *)argument;
+    free(argument);
+    sync.result = result_of(sync.job == LOOP_SYNC_FILE ? fdatasync(sync.fd) : fsync(sync.fd));
+    REQUIRE(write(sync.reply_fd, &sync, sizeof sync) == sizeof sync);
+    return NULL;
+}
+
+static void start_sync(struct epoll_loop *self, struct loop_source *source, enum loop_job job)
+{
+    struct sync *sync = memory_zeroed(1, sizeof *sync);
+    *sync = (struct sync){source, job, source->fd, .reply_fd = self->synced[1]};
+    source->active |= loop_bit(job);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_sync, sync) == 0) {
+        pthread_detach(thread);
+    } else {
+        /* Out of threads: a late turn is better than a failed write. */
+        run_sync(sync);
+    }
+}
+
+static void finish_sync(struct epoll_loop *self)
+{
+    struct sync sync;
+    REQUIRE(read(self->synced[0], &sync, sizeof sync) == sizeof sync);
+    sync.source->active &= ~loop_bit(sync.job);
+    loop_mark_changed(&self->loop, sync.source);
+    loop_report(&self->loop, sync.source, sync.job, sync.result, NULL);
+}
+
+/* A send is active while it waits for room. */
+static void try_send(struct loop *loop, struct loop_source *source)
+{
+    struct slice bytes = slice_prefix(source->output(source), INT32_MAX);
+    int result = result_of(send(source->fd, bytes.data, bytes.size, MSG_NOSIGNAL | MSG_DONTWAIT));
+    if (result == -EAGAIN) {
+        source->active |= loop_bit(LOOP_SEND);
+    } else {
+        loop_report(loop, source, LOOP_SEND, result, NULL);
+    }
+}
+
+static uint32_t events_wanted(const struct loop_source *source)
+{
+    uint32_t events = loop_wants(source, LOOP_WATCH) ? EPOLLIN : 0;
+    events |= loop_wants(source, LOOP_HANGUP) ? EPOLLRDHUP : 0;
+    events |= (source->active & loop_bit(LOOP_SEND)) != 0 ? EPOLLOUT : 0;
+    if (loop_wants(source, LOOP_ACCEPT) || loop_wants(source, LOOP_RECEIVE)) {
+        return events | EPOLLIN;
+    }
+    /* Nothing will consume these conditions, so they would be reported for ever. */
+    return events != 0 ? events | EPOLLET : 0;
+}
+
+static void reconcile(struct loop *loop, struct loop_source *source)
+{
+    source->active &= source->wanted | ~loop_bit(LOOP_SEND);
+    unsigned due = source->wanted & ~source->active;
+    if ((due & loop_bit(LOOP_SEND)) != 0) {
+        try_send(loop, source);
+    }
+    for (enum loop_job job = LOOP_SYNC_FILE; job <= LOOP_SYNC_FOLDER; job++) {
+        if ((due & loop_bit(job)) != 0) {
+            start_sync(epoll_of(loop), source, job);
+        }
+    }
+    struct epoll_event event = {.events = events_wanted(source), .data.ptr = source};
+    if (event.events != source->epoll_events) {
+        int change = event.events == 0           ? EPOLL_CTL_DEL
+                     : source->epoll_events == 0 ? EPOLL_CTL_ADD
+                                                 : EPOLL_CTL_MOD;
+        REQUIRE(epoll_ctl(epoll_of(loop)->epoll, change, source->fd, &event) == 0);
+        source->epoll_events = event.events;
+    }
+}
+
+static void report_unless_blocked(struct epoll_loop *self, struct loop_source *source,
+                                  enum loop_job job, ssize_t returned)
+{
+    int result = result_of(returned);
+    if (result != -EAGAIN) {
+        loop_report(&self->loop, source, job, result, self->buffer);
+    }
+}
+
+static void dispatch(struct epoll_loop *self, struct loop_source *source, uint32_t events)
+{
+    if ((events & (EPOLLIN | EPOLLHUP | EPOLLERR)) != 0) {
+        if (loop_wants(source, LOOP_WATCH)) {
+            loop_report(&self->loop, source, LOOP_WATCH, 0, NULL);
+        } else if (loop_wants(source, LOOP_ACCEPT)) {
+            report_unless_blocked(self, source, LOOP_ACCEPT,
+                                  accept4(source->fd, NULL, NULL, SOCK_CLOEXEC));
+        } else if (loop_wants(source, LOOP_RECEIVE)) {
+            report_unless_blocked(self, source, LOOP_RECEIVE,
+                                  recv(source->fd, self->buffer, BUFFER_BYTES, MSG_DONTWAIT));
+        }
+    }
+    /* These three have the same values as poll's. */
+    uint32_t hangup = events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR);
+    if (hangup != 0 && loop_wants(source, LOOP_HANGUP)) {
+        loop_report(&self->loop, source, LOOP_HANGUP, (int)hangup, NULL);
+    }
+    if ((events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0 &&
+        (source->active & loop_bit(LOOP_SEND)) != 0) {
+        source->active &= ~loop_bit(LOOP_SEND);
+        loop_mark_changed(&self->loop, source);
+    }
+}
+
+static bool has_reports(struct loop *loop)
+{
+    (void)loop;
+    return false;
+}
+
+static void wait_for_reports(struct loop *loop, int64_t timeout_ns)
+{
+    struct epoll_loop *self = epoll_of(loop);
+    int timeout_ms = timeout_ns == NEVER ? -1 : (int)howmany(MIN(timeout_ns, HOUR), MILLISECOND);
+    struct epoll_event events[EVENTS_MAX];
+    int count = epoll_wait(self->epoll, events, EVENTS_MAX, timeout_ms);
+    REQUIRE(count >= 0 || errno == EINTR);
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr == NULL) {
+            finish_sync(self);
+        } else {
+            dispatch(self, events[i].data.ptr, events[i].events);
+        }
+    }
+}
+
+static const struct loop_backend backend = {reconcile, has_reports, wait_for_reports};
+
+struct loop *loop_create_epoll(void)
+{
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+    int synced[2];
+    struct epoll_event event = {.events = EPOLLIN};
+    if (epoll < 0 || pipe2(synced, O_CLOEXEC) != 0 ||
+        epoll_ctl(epoll, EPOLL_CTL_ADD, synced[0], &event) != 0) {
+        return NULL;
+    }
+    struct epoll_loop *self = memory_allocate(sizeof *self);
+    loop_init(&self->loop, &backend);
+    self->epoll = epoll;
+    memcpy(self->synced, synced, sizeof synced);
+    return &self->loop;
+}

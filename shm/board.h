@@ -1,0 +1,29 @@
+/*
+ * The status board: what the launcher posts for the nodes' envs, and what each posts back.
+ * After posting, the launcher rings the nodes' doorbells. Protocol code never
+ * sees the board.
+ */
+#pragma once
+
+#include "base/link_faults.h"
+#include "shm/doorbell.h"
+
+struct board {
+    /* Written by the launcher. */
+    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t report_request;
+    /* Rises whenever some node's `ended` has. */
+    _Atomic uint64_t restarts;
+    _Atomic bool recording;
+    /* Counted by every node. */
+    _Alignas(CACHE_LINE_BYTES) struct link_hits hits;
+};
+
+struct board_node {
+    /* Written by the launcher: the incarnation that messages are now addressed to, and the one
+     * that it replaced. */
+    _Alignas(CACHE_LINE_BYTES) _Atomic uint32_t incarnation;
+    _Atomic uint32_t ended;
+    /* Written by the node, once its report is newer than that request. */
+    _Atomic uint64_t report_answered;
+    struct doorbell doorbell;
+};

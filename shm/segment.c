@@ -1,0 +1,159 @@
+#include "shm/segment.h"
+
+#include "base/array.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum {
+    RING_CAPACITY_MAX = 128 << 10,
+    /* Reserving a page takes time and memory, so rings shrink as they multiply: 32 KiB at 16
+     * nodes, and the smallest from 50. A burst that overflows one waits in its sender. */
+    PREFERRED_SEGMENT_BYTES = 10 << 20,
+};
+
+static size_t report_stride(const struct segment *segment)
+{
+    return roundup(snapshot_bytes(segment->report_bytes), (size_t)CACHE_LINE_BYTES);
+}
+
+static size_t faults_offset(const struct segment *segment)
+{
+    return sizeof(struct board) + segment->node_count * sizeof(struct board_node);
+}
+
+static size_t reports_offset(const struct segment *segment)
+{
+    return faults_offset(segment) +
+           roundup(snapshot_bytes(sizeof(struct link_faults)), (size_t)CACHE_LINE_BYTES);
+}
+
+static size_t rings_offset(const struct segment *segment)
+{
+    return reports_offset(segment) + segment->node_count * report_stride(segment);
+}
+
+size_t segment_bytes(const struct segment *segment, size_t ring_capacity)
+{
+    size_t rings = ring_capacity > 0 ? segment->node_count * (segment->node_count - 1UL) : 0;
+    return rings_offset(segment) + rings * (sizeof(struct spsc) + ring_capacity);
+}
+
+struct board *segment_board(const struct segment *segment)
+{
+    return (struct board *)segment->memory;
+}
+
+struct board_node *segment_node(const struct segment *segment, node_id id)
+{
+    return (struct board_node *)(segment->memory + sizeof(struct board)) + (id - 1);
+}
+
+struct snapshot *segment_faults(const struct segment *segment)
+{
+    return (struct snapshot *)(segment->memory + faults_offset(segment));
+}
+
+struct snapshot *segment_report(const struct segment *segment, node_id id)
+{
+    size_t offset = reports_offset(segment) + (id - 1UL) * report_stride(segment);
+    return (struct snapshot *)(segment->memory + offset);
+}
+
+struct spsc *segment_ring(const struct segment *segment, node_id from, node_id to)
+{
+    size_t index = (to - 1UL) * (segment->node_count - 1UL) + (from - 1UL) - (from > to);
+    size_t offset = rings_offset(segment) + index * (sizeof(struct spsc) + segment->ring_capacity);
+    return (struct spsc *)(segment->memory + offset);
+}
+
+static int open_nameless(void)
+{
+    /* Containers may share /dev/shm and repeat each other's pids. */
+    uint64_t nonce = 0;
+    if (getrandom(&nonce, sizeof nonce, 0) < 0) {
+        return -1;
+    }
+    char name[32];
+    snprintf(name, sizeof name, "/ringside-%016" PRIx64, nonce);
+    int fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (fd >= 0) {
+        shm_unlink(name);
+    }
+    return fd;
+}
+
+static size_t room_bytes(int fd)
+{
+    struct statvfs status;
+    /* A tmpfs without a limit reports no blocks at all. */
+    bool limited = fstatvfs(fd, &status) == 0 && status.f_blocks > 0;
+    return limited ? status.f_bavail * status.f_frsize : SIZE_MAX;
+}
+
+static size_t first_ring_capacity(const struct segment *segment, size_t room)
+{
+    /* Leave some room to other programs, and to a second cluster. */
+    size_t budget = MIN(room / 2, (size_t)PREFERRED_SEGMENT_BYTES);
+    size_t capacity = RING_CAPACITY_MAX;
+    while (capacity > SPSC_CAPACITY_MIN && segment_bytes(segment, capacity) > budget) {
+        capacity /= 2;
+    }
+    return segment_bytes(segment, capacity) <= room ? capacity : 0;
+}
+
+/* The room may be gone by the time it is claimed, so a refusal shrinks the rings further. */
+static int reserve(struct segment *segment, int fd)
+{
+    for (;;) {
+        int failure = posix_fallocate(fd, 0, (off_t)segment_bytes(segment, segment->ring_capacity));
+        if (failure == EINTR) {
+            continue;
+        }
+        if (failure == 0 || segment->ring_capacity == 0) {
+            return failure;
+        }
+        segment->ring_capacity =
+            segment->ring_capacity > SPSC_CAPACITY_MIN ? segment->ring_capacity / 2 : 0;
+    }
+}
+
+bool segment_create(struct segment *segment, node_id node_count, size_t report_bytes,
+                    bool with_rings, struct error *error)
+{
+    *segment = (struct segment){.node_count = node_count, .report_bytes = report_bytes};
+    int fd = open_nameless();
+    if (fd < 0) {
+        return error_set(error,
+                         "cannot create shared memory: %s; /dev/shm must be a writable tmpfs",
+                         strerror(errno));
+    }
+    segment->ring_capacity = with_rings ? first_ring_capacity(segment, room_bytes(fd)) : 0;
+    int failure = reserve(segment, fd);
+    size_t bytes = segment_bytes(segment, segment->ring_capacity);
+    if (failure == 0) {
+        void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        failure = memory == MAP_FAILED ? errno : 0;
+        segment->memory = memory == MAP_FAILED ? NULL : memory;
+    }
+    close(fd);
+    return failure == 0 ||
+           error_set(error,
+                     "cannot reserve %zu KiB in /dev/shm for %u nodes: %s; free some room there or "
+                     "enlarge it (in Docker, --shm-size)",
+                     howmany(bytes, 1024), node_count, strerror(failure));
+}
+
+void segment_destroy(struct segment *segment)
+{
+    if (segment->memory != NULL) {
+        munmap(segment->memory, segment_bytes(segment, segment->ring_capacity));
+        segment->memory = NULL;
+    }
+}

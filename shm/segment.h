@@ -1,0 +1,35 @@
+/*
+ * The one shared-memory segment of a cluster: the board, the faults, each node's report, and a ring
+ * for each ordered pair of nodes. It is created before the nodes are forked. Every page is
+ * reserved, so touching one cannot raise SIGBUS, and it has no name, so it ends with its last
+ * process.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "shm/board.h"
+#include "shm/snapshot.h"
+
+struct segment {
+    uint8_t *memory;
+    node_id node_count;
+    size_t report_bytes;
+    /* Of each ring; 0 if there are none. */
+    size_t ring_capacity;
+};
+
+/* The rings shrink to the room in /dev/shm, and are left out if the smallest do not fit. False if
+ * not even the board does. */
+bool segment_create(struct segment *segment, node_id node_count, size_t report_bytes,
+                    bool with_rings, struct error *error);
+void segment_destroy(struct segment *segment);
+
+/* The size of a segment like this one, with rings of that capacity. */
+size_t segment_bytes(const struct segment *segment, size_t ring_capacity);
+
+struct board *segment_board(const struct segment *segment);
+struct board_node *segment_node(const struct segment *segment, node_id id);
+/* Holds a struct link_faults. */
+struct snapshot *segment_faults(const struct segment *segment);
+struct snapshot *segment_report(const struct segment *segment, node_id id);
+struct spsc *segment_ring(const struct segment *segment, node_id from, node_id to);

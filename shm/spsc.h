@@ -1,0 +1,52 @@
+/*
+ * A queue of short records between one writing and one reading process, in memory that the caller
+ * supplies. Zeroed memory is an empty queue.
+ *
+ * One release store publishes a batch and another frees it, so either side may be killed or stopped
+ * at any instruction: no record is torn, the other side never waits, and a successor carries on.
+ * An empty queue starts again from its first byte, so light traffic touches one page.
+ */
+#pragma once
+
+#include "base/slice.h"
+
+#include <stdatomic.h>
+
+enum {
+    CACHE_LINE_BYTES = 64,
+    SPSC_RECORD_BYTES_MAX = 1024,
+    SPSC_TAG_BITS = 48,
+    /* Capacities are powers of two. At this one, an empty queue still takes any record. */
+    SPSC_CAPACITY_MIN = 2048,
+};
+
+/* Positions count bytes and only rise. */
+struct spsc {
+    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t tail;
+    /* Nothing unread lies below this: the writer skipped here when it found the queue empty. */
+    _Atomic uint64_t floor;
+    _Atomic bool wants_room;
+    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t head;
+    _Alignas(CACHE_LINE_BYTES) uint8_t data[];
+};
+
+struct spsc_writer {
+    struct spsc *queue;
+    size_t capacity;
+    uint64_t tail;
+    uint64_t known_head;
+};
+
+struct spsc_writer spsc_writer(struct spsc *queue, size_t capacity);
+
+/* Adds a record to the batch. False if there is no room. */
+bool spsc_put(struct spsc_writer *writer, uint64_t tag, struct slice record);
+void spsc_publish(struct spsc_writer *writer);
+
+/* Asks to be told of room. The reader may have just made some, so try spsc_put once more. */
+void spsc_want_room(struct spsc_writer *writer);
+
+/* Hands `take` every published record, in place, and then frees them. True if the writer has asked
+ * to be told. The successor of a reader that died here is given the same records again. */
+bool spsc_drain(struct spsc *queue, size_t capacity,
+                void (*take)(void *context, uint64_t tag, struct slice record), void *context);
