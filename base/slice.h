@@ -33,6 +33,13 @@ static inline struct slice slice_after(struct slice slice, size_t size)
     return size < slice.size ? slice_of(slice.data + size, slice.size - size) : slice_of("", 0);
 }
 
+/* Copies the bytes to `destination`, and returns the copy. */
+static inline struct slice slice_copy_to(void *destination, struct slice bytes)
+{
+    return slice_of(bytes.size > 0 ? memcpy(destination, bytes.data, bytes.size) : destination,
+                    bytes.size);
+}
+
 static inline int slice_compare(struct slice a, struct slice b)
 {
     size_t shared = a.size < b.size ? a.size : b.size;

@@ -10,6 +10,7 @@ enum {
 struct cluster_config {
     unsigned node_count;
     uint64_t seed;
+    uint64_t identity; /* random, and kept with the data: tells this cluster from any other */
     /* These three are already capped at the cluster's size. */
     unsigned replicas;
     unsigned read_quorum;

@@ -16,10 +16,14 @@
 enum {
     DYNAMO_KEY_BYTES_MAX = 64 << 10,
     DYNAMO_VALUE_BYTES_MAX = 16 << 20,
+    /* A DPUT that would leave a key with more is refused. */
+    DYNAMO_SIBLINGS_MAX = 1000,
+    DYNAMO_SIBLING_BYTES_MAX = 64 << 20,
 };
 
 struct dynamo_options {
     const struct ring *ring; /* outlives the node */
+    uint64_t identity;       /* of the cluster, so that no other's contexts are taken */
     unsigned read_quorum;
     unsigned write_quorum;
     bool strict;   /* refuse what is not full */
@@ -63,11 +67,19 @@ struct dynamo_counters {
     uint64_t retried_writes;
     uint64_t sibling_reads;
     uint64_t unavailable;
+    uint64_t read_repairs;
+    uint64_t hints_stored;
+    uint64_t hints_delivered;
+    uint64_t keys_repaired; /* changed by handoff or anti-entropy */
+    uint64_t repair_bytes;  /* sent by anti-entropy */
+    uint64_t keys_collected;
 };
 
 struct dynamo_status {
     uint64_t keys; /* live, and held as a home */
+    uint64_t tombstones;
     uint64_t hints;
+    bool filled;
     uint64_t log_bytes;
     /* Work that could proceed, or the store's first sync, is pending. */
     bool busy;
@@ -101,6 +113,40 @@ void dynamo_delete(struct dynamo *dynamo, const struct dynamo_request *request);
 /* DDEL */
 void dynamo_delete_versions(struct dynamo *dynamo, const struct dynamo_request *request,
                             struct slice context);
+
+enum dynamo_condition {
+    DYNAMO_IF_PERSISTENT = 1 << 0,
+    DYNAMO_IF_EXPIRING = 1 << 1,
+    DYNAMO_IF_LATER = 1 << 2,
+    DYNAMO_IF_SOONER = 1 << 3,
+};
+
+/* EXPIRE, or with `expires_ms` 0, PERSIST. `existed` says whether anything was changed. */
+void dynamo_expire(struct dynamo *dynamo, const struct dynamo_request *request, int64_t expires_ms,
+                   unsigned conditions);
+
+/*
+ * Requests over the whole cluster. They fail rather than answer in part. The deadline applies to
+ * each of their steps, and `done` never runs before the call returns.
+ */
+
+/* Valid until `done` returns. */
+struct dynamo_census {
+    const char *error;
+    uint64_t count;           /* of live keys: in the cluster, or for a scan, in `keys` */
+    const struct slice *keys; /* for a scan */
+    uint64_t cursor;          /* where the scan goes on, or 0 at its end; below 2^53 */
+};
+
+typedef void dynamo_census_done(void *context, const struct dynamo_census *census);
+
+/* SCAN: about `wanted` keys, perhaps none. A key that lives through a scan is listed once. */
+void dynamo_scan(struct dynamo *dynamo, uint64_t cursor, uint64_t wanted, dynamo_census_done *done,
+                 void *context);
+/* DBSIZE */
+void dynamo_count(struct dynamo *dynamo, dynamo_census_done *done, void *context);
+/* FLUSHALL: needs every member. */
+void dynamo_flush(struct dynamo *dynamo, dynamo_census_done *done, void *context);
 
 /* OWNERS: `dynamo_replicas` ids. */
 const node_id *dynamo_homes(struct dynamo *dynamo, struct slice key);

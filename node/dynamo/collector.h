@@ -1,0 +1,52 @@
+/*
+ * Collects tombstones and expired keys, and trims the vectors of live ones.
+ *
+ * A key's first home finds a candidate, checks that all homes hold exactly that record, waits for
+ * the sweep to rule out older copies elsewhere, checks again, and only then has the homes collect
+ * it. A record that changes in the meantime waits for the next cycle.
+ */
+#pragma once
+
+#include "node/dynamo/replica.h"
+
+enum collector_phase {
+    COLLECTOR_IDLE,
+    COLLECTOR_SCANNING,
+    COLLECTOR_FIRST_CHECK,
+    COLLECTOR_WAITING,
+    COLLECTOR_SECOND_CHECK,
+    COLLECTOR_COLLECTING,
+};
+
+struct candidate {
+    uint64_t position;
+    uint64_t digest;
+    bool is_dead; /* to be removed, not just trimmed */
+    bool vetoed;
+};
+
+struct collector {
+    enum collector_phase phase;
+    struct timer timer;
+    int64_t next_expiry_ms; /* no key that this node is the first home of expires sooner */
+
+    uint8_t scanned_marks;
+    size_t scanned_arcs;
+    uint64_t scan_position;
+    ARRAY(struct candidate) candidates;
+    uint64_t highest_stamp;
+    uint64_t checked_generation;
+};
+
+void collector_init(struct dynamo *dynamo);
+void collector_free(struct dynamo *dynamo);
+
+/* A home is about to store this record. */
+void collector_notice(struct dynamo *dynamo, const struct copy *copy, const struct record *record);
+
+/* The sweep has moved on. */
+void collector_resume(struct dynamo *dynamo);
+
+/* collector_peer.c: each home's part. */
+void collector_receive_check(struct dynamo *dynamo, struct letter *letter);
+void collector_receive_collect(struct dynamo *dynamo, struct letter *letter);

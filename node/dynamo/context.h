@@ -1,0 +1,15 @@
+/*
+ * The printable context that DGET hands out. It holds what the reader saw of one key, as a record
+ * with no versions that replaces exactly those when merged. A checksum binds it to its key and
+ * cluster, because under another it would cover versions that nobody has read.
+ */
+#pragma once
+
+#include "node/dynamo/record.h"
+
+/* `binding` stands for the key and the cluster. `fastest` is the home that answered first. */
+void context_encode(struct buffer *out, const struct record *seen, uint64_t binding,
+                    node_id fastest);
+
+/* The empty text covers nothing. False if it is no context, or one with another binding. */
+bool context_decode(struct record *covered, node_id *fastest, struct slice text, uint64_t binding);

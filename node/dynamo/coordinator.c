@@ -1,0 +1,284 @@
+#include "node/dynamo/coordinator.h"
+
+#include "node/dynamo/state.h"
+
+struct coordination {
+    struct task task;
+    struct table_entry by_write;
+    uint64_t write_id[2];
+    uint64_t stamp;
+
+    node_id taker;
+    uint64_t taker_task;
+    bool taker_told;
+    struct written written;
+
+    uint64_t generation;
+    int64_t began_ns;
+    int64_t deadline_ns;
+    struct quorum quorum;
+    struct store_key key;
+    struct slice record;
+    uint8_t bytes[]; /* of the key, then the record */
+};
+
+static struct coordination *coordination_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct coordination, task);
+}
+
+static void tell(struct dynamo *dynamo, node_id taker, uint64_t number,
+                 const struct written *written)
+{
+    written_encode(wire_begin(dynamo, WIRE_WRITTEN, number, dynamo->sweep.generation), written);
+    wire_send(dynamo, taker);
+}
+
+static void tell_if_decided(struct dynamo *dynamo, struct coordination *write, bool out_of_time)
+{
+    enum verdict verdict = quorum_verdict(dynamo, &write->quorum, out_of_time);
+    if (write->taker_told || verdict == VERDICT_WAIT) {
+        return;
+    }
+    struct tally tally = quorum_tally(dynamo, &write->quorum);
+    write->written.tally.filled = tally.filled + (out_of_time ? 0 : tally.pending_homes);
+    write->written.tally.answered = tally.answered + (out_of_time ? 0 : tally.pending);
+    write->written.outcome = verdict == VERDICT_FULL     ? WRITE_FULL
+                             : verdict == VERDICT_SLOPPY ? WRITE_SLOPPY
+                                                         : WRITE_NO_QUORUM;
+    write->taker_told = true;
+    tell(dynamo, write->taker, write->taker_task, &write->written);
+}
+
+static struct home_list missed_homes(const struct dynamo *dynamo, const struct quorum *quorum)
+{
+    struct home_list missed = {0};
+    for (unsigned i = 0; i < quorum->home_count; i++) {
+        const struct target *home = &quorum->targets[i];
+        if (home->state != TARGET_ANSWERED && !quorum_is_pending(dynamo, home)) {
+            missed.ids[missed.count++] = home->id;
+        }
+    }
+    return missed;
+}
+
+static void replicate(struct dynamo *dynamo, struct coordination *write)
+{
+    bool encoded = false;
+    for (unsigned i = 0; i < write->quorum.count; i++) {
+        struct target *target = &write->quorum.targets[i];
+        if (target->state != TARGET_UNASKED || !dynamo_reaches(dynamo, target->id)) {
+            continue;
+        }
+        if (!encoded) {
+            struct home_list missed = missed_homes(dynamo, &write->quorum);
+            struct buffer *out = wire_begin(dynamo, WIRE_REPLICATE, write->task.number,
+                                            sweep_generation_for(dynamo, write->generation));
+            wire_put_key(out, write->key);
+            home_list_encode(out, &missed);
+            buffer_append(out, write->record);
+            encoded = true;
+        }
+        wire_send(dynamo, target->id);
+        target->state = TARGET_ASKED;
+    }
+}
+
+static void finish(struct dynamo *dynamo, struct coordination *write)
+{
+    for (unsigned i = 0; i < write->quorum.home_count; i++) {
+        const struct target *home = &write->quorum.targets[i];
+        if (home->state != TARGET_ANSWERED) {
+            repair_schedule(dynamo, home->id, write->began_ns);
+        }
+    }
+    task_end(dynamo, &write->task);
+}
+
+/* It goes on after the taker is told, until every reachable target has the write. */
+static void advance(struct dynamo *dynamo, struct coordination *write)
+{
+    quorum_add_stand_ins(dynamo, &write->quorum);
+    replicate(dynamo, write);
+    tell_if_decided(dynamo, write, false);
+    if (quorum_tally(dynamo, &write->quorum).pending == 0) {
+        finish(dynamo, write);
+    } else if (write->task.due_ns == NEVER) {
+        int64_t timeout_ns = quorum_timeout_ns(dynamo, &write->quorum) +
+                             task_storing_allowance_ns(write->record.size);
+        task_wait(dynamo, &write->task, timeout_ns, write->deadline_ns);
+    }
+}
+
+static void on_reply(struct dynamo *dynamo, struct task *task, struct letter *letter)
+{
+    struct coordination *write = coordination_of(task);
+    struct target *target = quorum_find(&write->quorum, letter->from);
+    struct receipt receipt;
+    if (target == NULL || target->state > TARGET_ASKED || !receipts_decode(letter, &receipt)) {
+        return;
+    }
+    if (receipt.failure != 0) {
+        target->state = TARGET_FAILED;
+        write->written.failed_node = letter->from;
+        write->written.failure = receipt.failure;
+    } else {
+        target->state = TARGET_ANSWERED;
+        target->filled = receipt.filled;
+        write->written.highest = MAX(write->written.highest, receipt.highest);
+    }
+    advance(dynamo, write);
+}
+
+static void on_overdue(struct dynamo *dynamo, struct task *task)
+{
+    struct coordination *write = coordination_of(task);
+    if (env_now_ns(dynamo->env) >= write->deadline_ns) {
+        tell_if_decided(dynamo, write, true);
+        finish(dynamo, write);
+        return;
+    }
+    quorum_ask_again(dynamo, &write->quorum, NULL);
+    advance(dynamo, write);
+}
+
+static void on_replan(struct dynamo *dynamo, struct task *task, const struct node_set *restarted)
+{
+    quorum_ask_again(dynamo, &coordination_of(task)->quorum, restarted);
+    advance(dynamo, coordination_of(task));
+}
+
+static void discard(struct dynamo *dynamo, struct task *task)
+{
+    table_remove(&dynamo->coordinator.by_write, &coordination_of(task)->by_write);
+    free(coordination_of(task));
+}
+
+static const struct task_kind coordination_kind = {on_reply, on_overdue, on_replan, discard};
+
+/* True if this is the taker asking again about the attempt in hand, which needs no second copy. */
+static bool join_under_way(struct dynamo *dynamo, const struct forward *forward)
+{
+    uint64_t write_id[2] = {forward->version.id.node, forward->version.id.sequence};
+    struct table_entry *entry =
+        forward->version.attempt == 0
+            ? NULL
+            : table_find(&dynamo->coordinator.by_write, slice_of(write_id, sizeof write_id));
+    if (entry == NULL) {
+        return false;
+    }
+    struct coordination *write = CONTAINER_OF(entry, struct coordination, by_write);
+    if (write->stamp != forward->version.stamp ||
+        write->written.attempt + 1 != forward->version.attempt) {
+        return false;
+    }
+    write->written.attempt++;
+    write->taker_told = false;
+    tell_if_decided(dynamo, write, false);
+    return true;
+}
+
+static bool declines(const struct dynamo *dynamo, const struct forward *forward,
+                     const struct quorum *quorum, struct written *written)
+{
+    unsigned homes = quorum_tally(dynamo, quorum).pending_homes;
+    written->tally = (struct tally){.filled = homes, .answered = homes};
+    written->failure = store_failure(dynamo->store);
+    written->failed_node = written->failure != 0 ? dynamo->env->self : NODE_NONE;
+    return written->failure != 0 ||
+           (homes < forward->needed && (forward->may_decline || dynamo->options.strict));
+}
+
+static bool is_too_large(const struct record *record)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < record->versions.count; i++) {
+        bytes += record->versions.items[i].value.size;
+    }
+    return record->versions.count > DYNAMO_SIBLINGS_MAX || bytes > DYNAMO_SIBLING_BYTES_MAX;
+}
+
+/* Leaves the new record in `dynamo->merged`. False if the write would pass a limit. */
+static bool apply(struct dynamo *dynamo, const struct copy *copy, const struct forward *forward)
+{
+    replica_decode(dynamo, &dynamo->held, copy->bytes);
+    record_merge(&dynamo->merged, &dynamo->held, &dynamo->incoming);
+    if (!forward->has_version) {
+        return true;
+    }
+    struct version version = forward->version;
+    version.dot = (struct dot){dynamo->env->self, dynamo_next_sequence(dynamo)};
+    uint64_t boot = (uint64_t)dynamo->env->incarnation << RECORD_COUNTER_BITS;
+    record_write(&dynamo->merged, &version, copy->is_home ? boot : dynamo->hints.unbroken_since);
+    record_flush(&dynamo->merged, dynamo->purge.stamp);
+    return version.plain || !is_too_large(&dynamo->merged);
+}
+
+static struct coordination *begin(struct dynamo *dynamo, const struct letter *letter,
+                                  const struct forward *forward, struct slice record)
+{
+    struct slice key = forward->key.bytes;
+    struct coordination *write = memory_allocate(sizeof *write + key.size + record.size);
+    task_begin(dynamo, &write->task, &coordination_kind);
+    write->write_id[0] = forward->version.id.node;
+    write->write_id[1] = forward->version.id.sequence;
+    table_add(&dynamo->coordinator.by_write, &write->by_write,
+              slice_of(write->write_id, sizeof write->write_id));
+    write->stamp = forward->version.stamp;
+    write->taker = letter->from;
+    write->taker_task = letter->number;
+    write->taker_told = false;
+    write->written = (struct written){.attempt = forward->version.attempt};
+    write->generation = letter->generation;
+    write->began_ns = env_now_ns(dynamo->env);
+    write->deadline_ns = write->began_ns + forward->budget_ns;
+    write->key = (struct store_key){forward->key.position, slice_copy_to(write->bytes, key)};
+    write->record = slice_copy_to(write->bytes + key.size, record);
+    return write;
+}
+
+void coordinator_receive_forward(struct dynamo *dynamo, struct letter *letter)
+{
+    struct forward forward;
+    if (!forward_decode(letter, &forward) || join_under_way(dynamo, &forward) ||
+        !replica_decode(dynamo, &dynamo->incoming, forward.change)) {
+        return;
+    }
+    struct quorum quorum;
+    quorum_init(dynamo, &quorum, forward.key.position, forward.needed);
+    struct written refusal = {.outcome = WRITE_DECLINED, .attempt = forward.version.attempt};
+    if (declines(dynamo, &forward, &quorum, &refusal)) {
+        tell(dynamo, letter->from, letter->number, &refusal);
+        return;
+    }
+    struct copy copy = replica_find(dynamo, forward.key);
+    if (!apply(dynamo, &copy, &forward)) {
+        refusal.outcome = WRITE_TOO_LARGE;
+        tell(dynamo, letter->from, letter->number, &refusal);
+        return;
+    }
+    struct receipt receipt = replica_receipt(dynamo, &copy, &dynamo->held);
+    bool changed = false;
+    struct slice record =
+        replica_save(dynamo, &copy, &dynamo->merged, &(struct home_list){0}, &changed);
+
+    struct coordination *write = begin(dynamo, letter, &forward, record);
+    write->quorum = quorum;
+    write->written.highest = receipt.highest;
+    node_id self = dynamo->env->self;
+    (copy.is_home ? quorum_find(&write->quorum, self) : quorum_add(&write->quorum, self))->state =
+        TARGET_ASKED;
+    receipts_send(dynamo, self, write->task.number, receipt);
+    advance(dynamo, write);
+}
+
+int64_t coordinator_oldest_ns(const struct dynamo *dynamo)
+{
+    struct table_entry *oldest = dynamo->coordinator.by_write.oldest;
+    return oldest != NULL ? CONTAINER_OF(oldest, struct coordination, by_write)->began_ns : NEVER;
+}
+
+void coordinator_free(struct dynamo *dynamo)
+{
+    table_free(&dynamo->coordinator.by_write);
+}

@@ -1,0 +1,148 @@
+/* Builds one node's part of the store, and routes what arrives. */
+#include "node/dynamo/census.h"
+#include "node/dynamo/state.h"
+
+/* The flush stamp travels in the header, so all that is left to do is to have it on disk. */
+static void confirm_when_durable(struct dynamo *dynamo, struct letter *letter)
+{
+    receipts_send(dynamo, letter->from, letter->number, (struct receipt){0});
+}
+
+static const struct {
+    const char *name;
+    void (*receive)(struct dynamo *dynamo, struct letter *letter);
+    bool holds_versions; /* and so is refused when the sweep has passed it */
+} routes[WIRE_TYPE_END - MESSAGE_DYNAMO] = {
+#define ROUTE(type, ...) [(type)-MESSAGE_DYNAMO] = {__VA_ARGS__}
+    ROUTE(WIRE_FORWARD, "forward", coordinator_receive_forward, true),
+    ROUTE(WIRE_REPLICATE, "replicate", replica_receive_replicate, true),
+    ROUTE(WIRE_READ, "read", replica_receive_read, false),
+    ROUTE(WIRE_RECORDS, "records", replica_receive_records, true),
+    ROUTE(WIRE_REPAIR_ROOT, "repair-root", repair_receive_root, false),
+    ROUTE(WIRE_REPAIR_COMPARE, "repair-compare", repair_receive_compare, false),
+    ROUTE(WIRE_REPAIR_PULL, "repair-pull", repair_receive_pull, false),
+    ROUTE(WIRE_SWEEP_WANTED, "sweep-wanted", sweep_receive_wanted, false),
+    ROUTE(WIRE_SWEEP_ADVANCE, "sweep-advance", sweep_receive_advance, false),
+    ROUTE(WIRE_COLLECT_CHECK, "collect-check", collector_receive_check, false),
+    ROUTE(WIRE_COLLECT, "collect", collector_receive_collect, true),
+    ROUTE(WIRE_LIST, "list", census_receive_list, false),
+    ROUTE(WIRE_COUNT, "count", census_receive_count, false),
+    ROUTE(WIRE_FLUSH_PREPARE, "flush-prepare", confirm_when_durable, false),
+    ROUTE(WIRE_FLUSH, "flush", confirm_when_durable, false),
+    ROUTE(WIRE_TOO_OLD, "too-old", tasks_receive, false),
+    ROUTE(WIRE_WRITTEN, "written", tasks_receive, false),
+    ROUTE(WIRE_STORED, "stored", tasks_receive, false),
+    ROUTE(WIRE_VALUE, "value", tasks_receive, false),
+    ROUTE(WIRE_ANSWER, "answer", tasks_receive, false),
+#undef ROUTE
+};
+
+const char *dynamo_message_name(uint8_t type)
+{
+    return type >= WIRE_FORWARD && type < WIRE_TYPE_END ? routes[type - MESSAGE_DYNAMO].name : NULL;
+}
+
+void dynamo_receive(struct dynamo *dynamo, node_id from, struct slice message)
+{
+    struct letter letter;
+    if (!wire_open(dynamo, from, message, &letter)) {
+        return;
+    }
+    size_t route = (size_t)letter.type - MESSAGE_DYNAMO;
+    if (routes[route].holds_versions && !sweep_accepts(dynamo, letter.generation)) {
+        /* The header tells a sender that has just started which generation it is. */
+        wire_begin_reply(dynamo, WIRE_TOO_OLD, &letter);
+        wire_send(dynamo, from);
+    } else {
+        routes[route].receive(dynamo, &letter);
+    }
+}
+
+static void on_peer_changed(void *context, node_id peer)
+{
+    struct dynamo *dynamo = context;
+    uint32_t known = dynamo->incarnations[peer];
+    dynamo->incarnations[peer] = membership_incarnation(dynamo->membership, peer);
+    bool is_new = dynamo->incarnations[peer] != known;
+    bool restarted = is_new && known != 0;
+    /* When all start together, a session's first question may have come before its peer did. */
+    bool started_late = is_new && node_set_has(&dynamo->repair.agenda.running, peer);
+    tasks_peer_changed(dynamo, peer, restarted || started_late);
+    repair_peer_changed(dynamo, peer, restarted);
+    agenda_wake(&dynamo->hints.agenda);
+}
+
+struct dynamo *dynamo_create(struct env *env, struct membership *membership,
+                             const struct dynamo_options *options, struct error *error)
+{
+    struct dynamo *dynamo = memory_zeroed(1, sizeof *dynamo);
+    dynamo->env = env;
+    dynamo->membership = membership;
+    dynamo->reachable = membership_reachable(membership);
+    dynamo->ring = options->ring;
+    dynamo->options = *options;
+    dynamo->sequence = (uint64_t)env->incarnation << RECORD_COUNTER_BITS;
+    struct store_options store_options = {
+        .sync = options->sync, .progressed = receipts_release, .context = dynamo};
+    dynamo->store = store_open(env, &store_options, error);
+    if (dynamo->store == NULL || !notes_load(dynamo, error)) {
+        if (dynamo->store != NULL) {
+            store_close(dynamo->store);
+        }
+        free(dynamo);
+        return NULL;
+    }
+    dynamo->recovered = store_latest(dynamo->store);
+    dynamo->hasher = ring_hasher_create();
+    wire_init(dynamo);
+    tasks_init(dynamo);
+    replica_recover(dynamo);
+    hints_init(dynamo);
+    repair_init(dynamo);
+    sweep_init(dynamo);
+    collector_init(dynamo);
+    purge_init(dynamo);
+    membership_observe(membership, (struct membership_observer){dynamo, on_peer_changed});
+    return dynamo;
+}
+
+void dynamo_destroy(struct dynamo *dynamo)
+{
+    tasks_free(dynamo);
+    purge_free(dynamo);
+    collector_free(dynamo);
+    sweep_free(dynamo);
+    repair_free(dynamo);
+    hints_free(dynamo);
+    coordinator_free(dynamo);
+    receipts_free(dynamo);
+    replica_free(dynamo);
+    wire_free(dynamo);
+    store_close(dynamo->store);
+    ring_hasher_destroy(dynamo->hasher);
+    record_free(&dynamo->incoming);
+    record_free(&dynamo->held);
+    record_free(&dynamo->merged);
+    buffer_free(&dynamo->encoded);
+    ARRAY_FREE(&dynamo->siblings);
+    free(dynamo);
+}
+
+struct dynamo_status dynamo_status(const struct dynamo *dynamo)
+{
+    struct store_summary keys = store_summarize(dynamo->store, STORE_KEYS, STORE_EVERYTHING);
+    int64_t handoff_ns = agenda_oldest_ns(&dynamo->hints.agenda);
+    int64_t repair_ns = agenda_oldest_ns(&dynamo->repair.agenda);
+    int64_t write_ns = coordinator_oldest_ns(dynamo);
+    return (struct dynamo_status){
+        .keys = keys.marked[RECORD_MARK_LIVE],
+        .tombstones = keys.entries - keys.marked[RECORD_MARK_LIVE],
+        .hints = hints_count(dynamo),
+        .filled = dynamo->notes.filled,
+        .log_bytes = store_log_bytes(dynamo->store),
+        .busy =
+            store_durable(dynamo->store) < dynamo->recovered || purge_is_running(&dynamo->purge),
+        .oldest_write_ns = MIN(write_ns, MIN(handoff_ns, repair_ns)),
+        .counters = dynamo->counters,
+    };
+}

@@ -1,0 +1,162 @@
+#include "node/dynamo/hints.h"
+
+#include "node/dynamo/state.h"
+#include "node/dynamo/survey.h"
+#include "node/dynamo/walk.h"
+
+/* One pass over the hints, for one home. */
+struct handoff {
+    struct survey survey;
+    node_id home;
+    struct store_range rest;
+    bool is_last_batch;
+};
+
+struct slice hints_unpack(struct slice value, struct home_list *owed)
+{
+    struct reader in = codec_reader(slice_after(value, 1));
+    *owed = home_list_decode(&in);
+    return in.rest;
+}
+
+static void save(struct dynamo *dynamo, struct store_key key, const struct home_list *owed,
+                 struct slice record)
+{
+    if (owed->count == 0 || record.size == 0) {
+        store_remove(dynamo->store, STORE_HINTS, key);
+        dynamo->hints.unbroken_since = dynamo->sequence + 1;
+        return;
+    }
+    struct buffer value = {0};
+    codec_put_u8(&value, 0); /* no marks */
+    home_list_encode(&value, owed);
+    buffer_append(&value, record);
+    store_put(dynamo->store, STORE_HINTS, key, buffer_slice(&value));
+    buffer_free(&value);
+}
+
+void hints_keep(struct dynamo *dynamo, const struct copy *copy, struct slice record,
+                const struct home_list *missed)
+{
+    struct home_list owed = {0};
+    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+        node_id home = copy->homes[i];
+        if (missed->count == 0 || home_list_has(missed, home) || home_list_has(&copy->owed, home)) {
+            owed.ids[owed.count++] = home;
+        }
+    }
+    if (slice_equal(record, copy->bytes) && (record.size == 0 || owed.count == copy->owed.count)) {
+        return;
+    }
+    save(dynamo, copy->key, &owed, record);
+    sweep_disturb(dynamo);
+    dynamo->counters.hints_stored += record.size > 0;
+    for (unsigned i = 0; i < owed.count; i++) {
+        agenda_add(&dynamo->hints.agenda, owed.ids[i], env_now_ns(dynamo->env));
+    }
+}
+
+uint64_t hints_count(const struct dynamo *dynamo)
+{
+    return store_summarize(dynamo->store, STORE_HINTS, STORE_EVERYTHING).entries;
+}
+
+static void add_if_owed(void *context, const struct store_entry *entry)
+{
+    struct handoff *handoff = context;
+    struct home_list owed;
+    struct store_entry unpacked = {entry->key, hints_unpack(entry->value, &owed), 0};
+    if (home_list_has(&owed, handoff->home)) {
+        walk_append_entry(&handoff->survey.question, &unpacked);
+    }
+}
+
+static void send_batch(struct dynamo *dynamo, struct handoff *handoff)
+{
+    struct buffer *batch = survey_prepare(dynamo, &handoff->survey, WIRE_RECORDS);
+    replica_put_batch_header(dynamo, batch);
+    struct walk walk = {STORE_HINTS, 0, add_if_owed, handoff, WALK_STEP_ENTRIES, batch};
+    handoff->is_last_batch = walk_step(dynamo->store, &walk, &handoff->rest);
+    survey_ask_peer(dynamo, &handoff->survey, handoff->home);
+}
+
+/* A hint that changed on the way is still owed, and its change has asked for another pass. */
+static void settle(struct dynamo *dynamo, node_id home, struct store_key key, struct slice sent)
+{
+    struct copy copy = replica_find(dynamo, key);
+    if (copy.is_home || !slice_equal(copy.bytes, sent)) {
+        return;
+    }
+    struct home_list owed = {0};
+    for (unsigned i = 0; i < copy.owed.count; i++) {
+        if (copy.owed.ids[i] != home) {
+            owed.ids[owed.count++] = copy.owed.ids[i];
+        }
+    }
+    save(dynamo, key, &owed, sent);
+    dynamo->counters.hints_delivered++;
+}
+
+static bool on_answer(struct dynamo *dynamo, struct survey *survey, struct letter *letter)
+{
+    if (!receipts_confirm(letter) || store_failure(dynamo->store) != 0) {
+        return false;
+    }
+    struct reader batch = codec_reader(buffer_slice(&survey->question));
+    node_set_decode(&batch);
+    while (batch.rest.size > 0) {
+        struct store_key key = wire_get_key(&batch);
+        settle(dynamo, letter->from, key, codec_get_bytes(&batch));
+    }
+    return true;
+}
+
+static void on_round_ended(struct dynamo *dynamo, struct survey *survey)
+{
+    struct handoff *handoff = CONTAINER_OF(survey, struct handoff, survey);
+    if (survey_is_complete(survey) && !handoff->is_last_batch) {
+        send_batch(dynamo, handoff);
+        return;
+    }
+    agenda_finish(&dynamo->hints.agenda, handoff->home, survey_is_complete(survey));
+    task_end(dynamo, &survey->task);
+}
+
+static void discard(struct survey *survey)
+{
+    free(CONTAINER_OF(survey, struct handoff, survey));
+}
+
+static const struct survey_kind handoff_kind = {on_answer, on_round_ended, discard};
+
+static void start_handoff(struct dynamo *dynamo, node_id home)
+{
+    struct handoff *handoff = memory_zeroed(1, sizeof *handoff);
+    survey_begin(dynamo, &handoff->survey, &handoff_kind);
+    handoff->home = home;
+    handoff->rest = STORE_EVERYTHING;
+    send_batch(dynamo, handoff);
+}
+
+static bool recover_hint(void *context, const struct store_entry *entry)
+{
+    struct dynamo *dynamo = context;
+    struct home_list owed;
+    hybrid_observe(&dynamo->clock, record_latest_of(hints_unpack(entry->value, &owed)));
+    for (unsigned i = 0; i < owed.count; i++) {
+        agenda_add(&dynamo->hints.agenda, owed.ids[i], AGENDA_LONG_AGO);
+    }
+    return true;
+}
+
+void hints_init(struct dynamo *dynamo)
+{
+    agenda_init(&dynamo->hints.agenda, dynamo, start_handoff);
+    dynamo->hints.unbroken_since = dynamo->sequence;
+    store_walk(dynamo->store, STORE_HINTS, STORE_EVERYTHING, 0, recover_hint, dynamo);
+}
+
+void hints_free(struct dynamo *dynamo)
+{
+    agenda_free(&dynamo->hints.agenda);
+}

@@ -1,0 +1,26 @@
+/*
+ * Hinted handoff. A stand-in keeps a key's record on disk with the homes it is owed to, sends it to
+ * each when it can, and drops it when the last of them has it on disk.
+ */
+#pragma once
+
+#include "node/dynamo/agenda.h"
+#include "node/dynamo/replica.h"
+
+struct hints {
+    struct agenda agenda;
+    /* No hint has been dropped since this sequence, so a dot from then on is still held. */
+    uint64_t unbroken_since;
+};
+
+void hints_init(struct dynamo *dynamo);
+void hints_free(struct dynamo *dynamo);
+
+/* Splits a stored hint, returning its record. */
+struct slice hints_unpack(struct slice value, struct home_list *owed);
+
+/* Stores `record`, owed to `missed` too, or to every home if that is empty. */
+void hints_keep(struct dynamo *dynamo, const struct copy *copy, struct slice record,
+                const struct home_list *missed);
+
+uint64_t hints_count(const struct dynamo *dynamo);

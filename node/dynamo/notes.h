@@ -1,0 +1,23 @@
+/* The few facts about its own store that a node keeps in the log beside the keys. */
+#pragma once
+
+#include "base/error.h"
+#include "node/dynamo/wire.h"
+
+struct notes {
+    /* Fellow homes that this node has yet to copy from since it lost its data. */
+    struct node_set uncopied;
+    bool filled; /* `uncopied` is empty */
+    /* The highest stamp of any record it has collected: a write must be stamped above it. */
+    uint64_t collected_stamp;
+};
+
+/* Also restores the flush stamp. A store with no notes is new, or has lost data. */
+bool notes_load(struct dynamo *dynamo, struct error *error);
+void notes_save(struct dynamo *dynamo);
+
+void notes_copied_from(struct dynamo *dynamo, node_id peer);
+
+/* True if a node that has yet to copy from `uncopied` has copied from all of these homes. */
+bool notes_is_filled(const struct dynamo *dynamo, const struct node_set *uncopied,
+                     const node_id *homes);

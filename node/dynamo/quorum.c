@@ -1,0 +1,135 @@
+#include "node/dynamo/quorum.h"
+
+#include "node/dynamo/state.h"
+
+void quorum_init(const struct dynamo *dynamo, struct quorum *quorum, uint64_t position,
+                 unsigned needed)
+{
+    quorum->position = position;
+    quorum->needed = needed;
+    quorum->home_count = ring_replicas(dynamo->ring);
+    quorum->count = 0;
+    const node_id *homes = ring_homes(dynamo->ring, position);
+    for (unsigned i = 0; i < quorum->home_count; i++) {
+        quorum_add(quorum, homes[i]);
+    }
+}
+
+struct target *quorum_find(struct quorum *quorum, node_id id)
+{
+    for (unsigned i = 0; i < quorum->count; i++) {
+        if (quorum->targets[i].id == id) {
+            return &quorum->targets[i];
+        }
+    }
+    return NULL;
+}
+
+struct target *quorum_add(struct quorum *quorum, node_id id)
+{
+    quorum->targets[quorum->count] = (struct target){.id = id};
+    return &quorum->targets[quorum->count++];
+}
+
+bool quorum_is_pending(const struct dynamo *dynamo, const struct target *target)
+{
+    return target->state <= TARGET_ASKED && dynamo_reaches(dynamo, target->id);
+}
+
+struct tally quorum_tally(const struct dynamo *dynamo, const struct quorum *quorum)
+{
+    struct tally tally = {0};
+    for (unsigned i = 0; i < quorum->count; i++) {
+        const struct target *target = &quorum->targets[i];
+        if (target->state == TARGET_ANSWERED) {
+            tally.answered++;
+            tally.filled += target->filled;
+        } else if (quorum_is_pending(dynamo, target)) {
+            tally.pending++;
+            tally.pending_homes += i < quorum->home_count;
+        }
+    }
+    return tally;
+}
+
+void quorum_add_stand_ins(const struct dynamo *dynamo, struct quorum *quorum)
+{
+    struct tally tally = quorum_tally(dynamo, quorum);
+    unsigned usable = tally.answered + tally.pending;
+    if (usable >= quorum->home_count) {
+        return;
+    }
+    struct node_set skipped = dynamo_unreachable(dynamo);
+    for (unsigned i = 0; i < quorum->count; i++) {
+        node_set_add(&skipped, quorum->targets[i].id);
+    }
+    for (; usable < quorum->home_count && quorum->count < QUORUM_TARGETS_MAX; usable++) {
+        node_id next = ring_next_node(dynamo->ring, quorum->position, &skipped);
+        if (next == NODE_NONE) {
+            return;
+        }
+        node_set_add(&skipped, next);
+        quorum_add(quorum, next);
+    }
+}
+
+enum verdict quorum_verdict(const struct dynamo *dynamo, const struct quorum *quorum,
+                            bool out_of_time)
+{
+    struct tally tally = quorum_tally(dynamo, quorum);
+    if (out_of_time) {
+        tally.pending = tally.pending_homes = 0;
+    }
+    if (tally.filled >= quorum->needed) {
+        return VERDICT_FULL;
+    }
+    if (dynamo->options.strict) {
+        return tally.filled + tally.pending_homes >= quorum->needed ? VERDICT_WAIT : VERDICT_FAILED;
+    }
+    if (tally.answered >= quorum->needed && tally.pending_homes == 0) {
+        return VERDICT_SLOPPY;
+    }
+    return tally.answered + tally.pending >= quorum->needed ? VERDICT_WAIT : VERDICT_FAILED;
+}
+
+void quorum_ask_again(struct dynamo *dynamo, struct quorum *quorum,
+                      const struct node_set *restarted)
+{
+    for (unsigned i = 0; i < quorum->count; i++) {
+        struct target *target = &quorum->targets[i];
+        /* Nothing is lost on the way to oneself. */
+        if (target->state != TARGET_ASKED || target->id == dynamo->env->self) {
+            continue;
+        }
+        if (restarted == NULL) {
+            membership_doubt(dynamo->membership, target->id);
+        }
+        if (restarted == NULL || node_set_has(restarted, target->id)) {
+            target->state = TARGET_UNASKED;
+        }
+    }
+}
+
+int64_t quorum_timeout_ns(const struct dynamo *dynamo, const struct quorum *quorum)
+{
+    int64_t timeout_ns = MILLISECOND;
+    for (unsigned i = 0; i < quorum->count; i++) {
+        if (quorum->targets[i].state == TARGET_ASKED) {
+            int64_t its_ns = membership_timeout_ns(dynamo->membership, quorum->targets[i].id);
+            timeout_ns = MAX(timeout_ns, its_ns);
+        }
+    }
+    return timeout_ns;
+}
+
+void quorum_describe_failure(const struct dynamo *dynamo, const char *request, struct tally tally,
+                             unsigned needed, struct error *error)
+{
+    if (dynamo->options.strict) {
+        error_set(error, "UNAVAILABLE the %s reached %u of the %u filled homes it needs", request,
+                  tally.filled + tally.pending_homes, needed);
+    } else {
+        error_set(error, "UNAVAILABLE the %s reached %u of the %u nodes it needs", request,
+                  tally.answered + tally.pending, needed);
+    }
+}

@@ -1,0 +1,227 @@
+#include "node/dynamo/read.h"
+
+#include "node/dynamo/state.h"
+
+struct read {
+    struct task task;
+    struct read_plan plan;
+    uint64_t generation;
+    bool client_told;
+    node_id fastest_home;
+    struct quorum quorum;
+    struct buffer merged;
+    /* The homes whose answer lacked something that is in `merged`, by index in the quorum. */
+    uint32_t stale_homes;
+    uint8_t key_bytes[];
+};
+
+static struct read *read_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct read, task);
+}
+
+static void ask(struct dynamo *dynamo, struct read *read, struct target *target)
+{
+    struct buffer *out = wire_begin(dynamo, WIRE_READ, read->task.number, dynamo->sweep.generation);
+    wire_put_key(out, read->plan.key);
+    wire_send(dynamo, target->id);
+    target->state = TARGET_ASKED;
+}
+
+static void ask_enough(struct dynamo *dynamo, struct read *read)
+{
+    struct quorum *quorum = &read->quorum;
+    struct tally tally = quorum_tally(dynamo, quorum);
+    if (tally.filled + tally.pending_homes < quorum->needed && !dynamo->options.strict) {
+        quorum_add_stand_ins(dynamo, quorum);
+        read->plan.ask_every_home = true;
+    }
+    unsigned expected = tally.filled;
+    for (unsigned i = 0; i < quorum->home_count; i++) {
+        const struct target *home = &quorum->targets[i];
+        expected += home->state == TARGET_ASKED && dynamo_reaches(dynamo, home->id);
+    }
+    struct target *self = quorum_find(quorum, dynamo->env->self);
+    if (self != NULL && self->state == TARGET_UNASKED) {
+        ask(dynamo, read, self);
+        expected++;
+    }
+    for (unsigned i = 0; i < quorum->count; i++) {
+        struct target *target = &quorum->targets[i];
+        if (target->state == TARGET_UNASKED && dynamo_reaches(dynamo, target->id) &&
+            (read->plan.ask_every_home || expected < quorum->needed)) {
+            ask(dynamo, read, target);
+            expected++;
+        }
+    }
+}
+
+static void tell_client(struct dynamo *dynamo, struct read *read, enum verdict verdict,
+                        bool out_of_time)
+{
+    struct tally tally = quorum_tally(dynamo, &read->quorum);
+    struct read_outcome outcome = {
+        .full = verdict == VERDICT_FULL,
+        .heard_filled_home = tally.filled > 0,
+        .fastest_home = read->fastest_home,
+        .record = &dynamo->merged,
+    };
+    struct error error;
+    if (verdict == VERDICT_FAILED) {
+        if (out_of_time) {
+            tally.pending = tally.pending_homes = 0;
+        }
+        quorum_describe_failure(dynamo, "read", tally, read->quorum.needed, &error);
+        outcome.error = error.text;
+    }
+    replica_decode(dynamo, &dynamo->merged, buffer_slice(&read->merged));
+    hybrid_observe(&dynamo->clock, dynamo->merged.latest);
+    read->client_told = true;
+    /* The client's own key outlives what `then` starts, and this task's copy does not. */
+    struct read_plan plan = read->plan;
+    plan.key.bytes = plan.request.key;
+    plan.then(dynamo, &plan, &outcome);
+}
+
+static void repair_and_end(struct dynamo *dynamo, struct read *read)
+{
+    for (unsigned i = 0; i < read->quorum.home_count; i++) {
+        if ((read->stale_homes >> i & 1) != 0) {
+            uint64_t generation = sweep_generation_for(dynamo, read->generation);
+            struct buffer *out = wire_begin(dynamo, WIRE_REPLICATE, 0, generation);
+            wire_put_key(out, read->plan.key);
+            home_list_encode(out, &(struct home_list){0});
+            buffer_append(out, buffer_slice(&read->merged));
+            wire_send(dynamo, read->quorum.targets[i].id);
+            dynamo->counters.read_repairs++;
+        }
+    }
+    task_end(dynamo, &read->task);
+}
+
+static bool awaits_a_home(const struct dynamo *dynamo, const struct quorum *quorum)
+{
+    for (unsigned i = 0; i < quorum->home_count; i++) {
+        const struct target *home = &quorum->targets[i];
+        if (home->state == TARGET_ASKED && dynamo_reaches(dynamo, home->id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* It goes on after the client is told, to repair the homes that answer late. */
+static void advance(struct dynamo *dynamo, struct read *read, bool out_of_time)
+{
+    if (!read->client_told) {
+        if (!out_of_time) {
+            ask_enough(dynamo, read);
+        }
+        enum verdict verdict = quorum_verdict(dynamo, &read->quorum, out_of_time);
+        if (verdict != VERDICT_WAIT) {
+            tell_client(dynamo, read, verdict, out_of_time);
+        }
+    }
+    if (read->client_told && (out_of_time || !awaits_a_home(dynamo, &read->quorum))) {
+        repair_and_end(dynamo, read);
+    } else if (read->task.due_ns == NEVER) {
+        task_wait(dynamo, &read->task, quorum_timeout_ns(dynamo, &read->quorum),
+                  read->plan.deadline_ns);
+    }
+}
+
+static uint32_t answered_homes(const struct quorum *quorum)
+{
+    uint32_t answered = 0;
+    for (unsigned i = 0; i < quorum->home_count; i++) {
+        answered |= (uint32_t)(quorum->targets[i].state == TARGET_ANSWERED) << i;
+    }
+    return answered;
+}
+
+static bool absorb(struct dynamo *dynamo, struct read *read, unsigned index, struct slice bytes)
+{
+    if (slice_equal(bytes, buffer_slice(&read->merged))) {
+        return true;
+    }
+    if (!record_decode(&dynamo->incoming, bytes)) {
+        return false;
+    }
+    struct slice merged = bytes;
+    if (read->merged.size > 0) {
+        record_decode(&dynamo->held, buffer_slice(&read->merged));
+        record_merge(&dynamo->merged, &dynamo->held, &dynamo->incoming);
+        merged = dynamo_encode(dynamo, &dynamo->merged);
+    }
+    if (index < read->quorum.home_count && !slice_equal(merged, bytes)) {
+        read->stale_homes |= UINT32_C(1) << index;
+    }
+    if (!slice_equal(merged, buffer_slice(&read->merged))) {
+        read->stale_homes |= answered_homes(&read->quorum);
+        read->merged.size = 0;
+        buffer_append(&read->merged, merged);
+    }
+    read->plan.ask_every_home |= read->stale_homes != 0;
+    return true;
+}
+
+static void on_reply(struct dynamo *dynamo, struct task *task, struct letter *letter)
+{
+    struct read *read = read_of(task);
+    struct target *target = quorum_find(&read->quorum, letter->from);
+    bool filled = codec_get_u8(&letter->body) != 0;
+    if (letter->type != WIRE_VALUE || letter->body.failed || target == NULL ||
+        target->state > TARGET_ASKED) {
+        return;
+    }
+    unsigned index = (unsigned)(target - read->quorum.targets);
+    if (!absorb(dynamo, read, index, letter->body.rest)) {
+        return;
+    }
+    target->state = TARGET_ANSWERED;
+    target->filled = filled;
+    if (read->fastest_home == NODE_NONE && index < read->quorum.home_count) {
+        read->fastest_home = letter->from;
+    }
+    advance(dynamo, read, false);
+}
+
+static void on_overdue(struct dynamo *dynamo, struct task *task)
+{
+    struct read *read = read_of(task);
+    read->plan.ask_every_home = true;
+    quorum_ask_again(dynamo, &read->quorum, NULL);
+    advance(dynamo, read, read->client_told || env_now_ns(dynamo->env) >= read->plan.deadline_ns);
+}
+
+static void on_replan(struct dynamo *dynamo, struct task *task, const struct node_set *restarted)
+{
+    quorum_ask_again(dynamo, &read_of(task)->quorum, restarted);
+    advance(dynamo, read_of(task), false);
+}
+
+static void discard(struct dynamo *dynamo, struct task *task)
+{
+    (void)dynamo;
+    buffer_free(&read_of(task)->merged);
+    free(read_of(task));
+}
+
+static const struct task_kind read_kind = {on_reply, on_overdue, on_replan, discard};
+
+void read_start(struct dynamo *dynamo, const struct read_plan *plan)
+{
+    struct read *read = memory_allocate(sizeof *read + plan->key.bytes.size);
+    task_begin(dynamo, &read->task, &read_kind);
+    read->plan = *plan;
+    read->plan.key.bytes = slice_copy_to(read->key_bytes, plan->key.bytes);
+    read->generation = dynamo->sweep.generation;
+    read->client_told = false;
+    read->fastest_home = NODE_NONE;
+    read->merged = (struct buffer){0};
+    read->stale_homes = 0;
+    quorum_init(dynamo, &read->quorum, plan->key.position,
+                plan->request.quorum != 0 ? plan->request.quorum : dynamo->options.read_quorum);
+    dynamo->counters.reads++;
+    advance(dynamo, read, false);
+}

@@ -1,0 +1,350 @@
+#include "node/dynamo/record.h"
+
+/*
+ * Burials are bounded for each taker, newest kept. One without a known second copy only has to
+ * outlast that write's own request.
+ */
+enum {
+    RETRIED_BURIALS_MAX = 32,
+    OTHER_BURIALS_MAX = 4,
+};
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+int dot_compare(struct dot a, struct dot b)
+{
+    return a.node != b.node ? a.node - b.node : compare_numbers(a.sequence, b.sequence);
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+    const struct span *a = left;
+    const struct span *b = right;
+    return dot_compare((struct dot){a->node, a->first}, (struct dot){b->node, b->first});
+}
+
+static int compare_floors(const void *left, const void *right)
+{
+    const struct floor *a = left;
+    const struct floor *b = right;
+    return dot_compare((struct dot){a->taker, a->stamp}, (struct dot){b->taker, b->stamp});
+}
+
+static int compare_burials(const void *left, const void *right)
+{
+    return dot_compare(((const struct burial *)left)->id, ((const struct burial *)right)->id);
+}
+
+/* Nearly every list is short and close to sorted, where qsort's set-up would be most of the cost.
+ */
+#define SORT(list, compare)                                                                        \
+    for (size_t i = 1; i < (list)->count; i++) {                                                   \
+        if (compare(&(list)->items[i - 1], &(list)->items[i]) > 0) {                               \
+            qsort((list)->items, (list)->count, sizeof *(list)->items, compare);                   \
+            break;                                                                                 \
+        }                                                                                          \
+    }
+
+/* Both lists are sorted, and so is the result. */
+#define INTERLEAVE(out, a, b, compare)                                                             \
+    for (size_t i = 0, j = 0; i < (a)->count || j < (b)->count;) {                                 \
+        bool from_a =                                                                              \
+            j == (b)->count || (i < (a)->count && compare(&(a)->items[i], &(b)->items[j]) <= 0);   \
+        ARRAY_PUSH(out, from_a ? (a)->items[i++] : (b)->items[j++]);                               \
+    }
+
+static void join_spans(struct record *record, bool across_gaps)
+{
+    struct span *spans = record->spans.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < record->spans.count; i++) {
+        if (kept > 0 && spans[kept - 1].node == spans[i].node &&
+            (across_gaps || spans[i].first - 1 <= spans[kept - 1].last)) {
+            spans[kept - 1].last = MAX(spans[kept - 1].last, spans[i].last);
+        } else {
+            spans[kept++] = spans[i];
+        }
+    }
+    record->spans.count = kept;
+}
+
+static void keep_highest_floors(struct record *record)
+{
+    struct floor *floors = record->floors.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < record->floors.count; i++) {
+        if (i + 1 == record->floors.count || floors[i + 1].taker != floors[i].taker) {
+            floors[kept++] = floors[i];
+        }
+    }
+    record->floors.count = kept;
+}
+
+static void join_burials(struct record *record)
+{
+    struct burial *burials = record->burials.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < record->burials.count; i++) {
+        if (kept > 0 && dot_compare(burials[kept - 1].id, burials[i].id) == 0) {
+            burials[kept - 1].retried |= burials[i].retried;
+        } else {
+            burials[kept++] = burials[i];
+        }
+    }
+    record->burials.count = kept;
+}
+
+static void keep_newest_burials(struct record *record)
+{
+    struct burial *burials = record->burials.items;
+    size_t first_kept = record->burials.count;
+    unsigned retried = 0;
+    unsigned others = 0;
+    node_id taker = NODE_NONE;
+    for (size_t i = record->burials.count; i-- > 0;) {
+        if (burials[i].id.node != taker) {
+            taker = burials[i].id.node;
+            retried = others = 0;
+        }
+        if (burials[i].retried ? retried++ < RETRIED_BURIALS_MAX : others++ < OTHER_BURIALS_MAX) {
+            burials[--first_kept] = burials[i];
+        }
+    }
+    if (first_kept > 0) {
+        record->burials.count -= first_kept;
+        memmove(burials, burials + first_kept, record->burials.count * sizeof *burials);
+    }
+}
+
+void record_normalize(struct record *record)
+{
+    SORT(&record->spans, compare_spans)
+    SORT(&record->floors, compare_floors)
+    SORT(&record->burials, compare_burials)
+    join_spans(record, false);
+    keep_highest_floors(record);
+    join_burials(record);
+}
+
+void record_clear(struct record *record)
+{
+    record->latest = 0;
+    record->spans.count = 0;
+    record->floors.count = 0;
+    record->burials.count = 0;
+    record->versions.count = 0;
+}
+
+void record_free(struct record *record)
+{
+    ARRAY_FREE(&record->spans);
+    ARRAY_FREE(&record->floors);
+    ARRAY_FREE(&record->burials);
+    ARRAY_FREE(&record->versions);
+}
+
+static bool covers(const struct record *record, struct dot dot)
+{
+    for (size_t i = 0; i < record->spans.count; i++) {
+        const struct span *span = &record->spans.items[i];
+        if (span->node == dot.node && span->first <= dot.sequence && dot.sequence <= span->last) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_killed(const struct record *record, const struct version *version)
+{
+    for (size_t i = 0; i < record->floors.count; i++) {
+        const struct floor *floor = &record->floors.items[i];
+        if (version->stamp <= floor->stamp &&
+            (floor->taker == NODE_NONE || (version->plain && floor->taker == version->id.node))) {
+            return true;
+        }
+    }
+    struct burial wanted = {.id = version->id};
+    return record->burials.count > 0 &&
+           bsearch(&wanted, record->burials.items, record->burials.count, sizeof wanted,
+                   compare_burials) != NULL;
+}
+
+/* One version from two copies of an id: the last attempt, with the last deadline. */
+static struct version join_copies(const struct version *a, const struct version *b)
+{
+    int order = a->attempt != b->attempt ? a->attempt - b->attempt : dot_compare(a->dot, b->dot);
+    struct version joined = order > 0 ? *a : *b;
+    const struct version *expiry = a->expiry_stamp > b->expiry_stamp ? a : b;
+    joined.expires_ms = expiry->expires_ms;
+    joined.expiry_stamp = expiry->expiry_stamp;
+    return joined;
+}
+
+static void merge_versions(struct record *out, const struct record *a, const struct record *b)
+{
+    for (size_t i = 0, j = 0; i < a->versions.count || j < b->versions.count;) {
+        int order = i == a->versions.count ? 1
+                    : j == b->versions.count
+                        ? -1
+                        : dot_compare(a->versions.items[i].id, b->versions.items[j].id);
+        const struct version *in_a = order <= 0 ? &a->versions.items[i++] : NULL;
+        const struct version *in_b = order >= 0 ? &b->versions.items[j++] : NULL;
+
+        /* A dot that the other side has seen and no longer holds was replaced there. */
+        bool shared = order == 0 && dot_compare(in_a->dot, in_b->dot) == 0;
+        bool a_lives = in_a != NULL && (shared || !covers(b, in_a->dot)) && !is_killed(out, in_a);
+        bool b_lives = in_b != NULL && (shared || !covers(a, in_b->dot)) && !is_killed(out, in_b);
+        if (a_lives && b_lives) {
+            ARRAY_PUSH(&out->versions, join_copies(in_a, in_b));
+        } else if (a_lives || b_lives) {
+            ARRAY_PUSH(&out->versions, a_lives ? *in_a : *in_b);
+        }
+    }
+}
+
+void record_merge(struct record *out, const struct record *a, const struct record *b)
+{
+    record_clear(out);
+    out->latest = MAX(a->latest, b->latest);
+    INTERLEAVE(&out->spans, &a->spans, &b->spans, compare_spans)
+    INTERLEAVE(&out->floors, &a->floors, &b->floors, compare_floors)
+    INTERLEAVE(&out->burials, &a->burials, &b->burials, compare_burials)
+    record_normalize(out);
+    merge_versions(out, a, b);
+    keep_newest_burials(out);
+}
+
+/* A replaced write that was retried may have a copy asleep under a dot that nobody has seen. */
+static void kill_other_copies(struct record *record, const struct version *replaced)
+{
+    if (replaced->attempt == 0) {
+        return;
+    }
+    if (replaced->plain) {
+        ARRAY_PUSH(&record->floors, (struct floor){replaced->id.node, replaced->stamp});
+    } else {
+        ARRAY_PUSH(&record->burials, (struct burial){replaced->id, true});
+    }
+}
+
+static void replace_lower(struct record *record, const struct version *version)
+{
+    struct version *versions = record->versions.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < record->versions.count; i++) {
+        if (versions[i].stamp < version->stamp && dot_compare(versions[i].id, version->id) != 0) {
+            kill_other_copies(record, &versions[i]);
+        } else {
+            versions[kept++] = versions[i];
+        }
+    }
+    record->versions.count = kept;
+}
+
+static void insert(struct record *record, const struct version *version)
+{
+    size_t at = 0;
+    while (at < record->versions.count &&
+           dot_compare(record->versions.items[at].id, version->id) < 0) {
+        at++;
+    }
+    if (at < record->versions.count &&
+        dot_compare(record->versions.items[at].id, version->id) == 0) {
+        record->versions.items[at] = join_copies(&record->versions.items[at], version);
+        return;
+    }
+    ARRAY_PUSH(&record->versions, *version);
+    struct version *slot = &record->versions.items[at];
+    memmove(slot + 1, slot, (record->versions.count - 1 - at) * sizeof *slot);
+    *slot = *version;
+}
+
+void record_write(struct record *record, const struct version *version, uint64_t first)
+{
+    record->latest = MAX(record->latest, version->stamp);
+    ARRAY_PUSH(&record->spans, (struct span){version->dot.node, first, version->dot.sequence});
+    if (!is_killed(record, version)) {
+        if (version->plain) {
+            replace_lower(record, version);
+        }
+        insert(record, version);
+    }
+    record_normalize(record);
+    keep_newest_burials(record);
+}
+
+void record_flush(struct record *record, uint64_t stamp)
+{
+    if (record->latest < stamp) {
+        record_clear(record);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < record->versions.count; i++) {
+        if (record->versions.items[i].stamp >= stamp) {
+            record->versions.items[kept++] = record->versions.items[i];
+        }
+    }
+    record->versions.count = kept;
+}
+
+bool record_is_untidy(const struct record *record)
+{
+    for (size_t i = 1; i < record->spans.count; i++) {
+        if (record->spans.items[i - 1].node == record->spans.items[i].node) {
+            return true;
+        }
+    }
+    return record->versions.count == 0 || record->floors.count > 0 || record->burials.count > 0;
+}
+
+void record_tidy(struct record *record)
+{
+    join_spans(record, true);
+    record->floors.count = 0;
+    record->burials.count = 0;
+}
+
+bool version_is_later(const struct version *a, const struct version *b)
+{
+    return a->stamp != b->stamp ? a->stamp > b->stamp : dot_compare(a->id, b->id) > 0;
+}
+
+bool version_has_expired(const struct version *version, int64_t wall_ms)
+{
+    return version->expires_ms != 0 && version->expires_ms < wall_ms;
+}
+
+static const struct version *latest_of(const struct record *record, bool expired_only,
+                                       int64_t wall_ms)
+{
+    const struct version *latest = NULL;
+    for (size_t i = 0; i < record->versions.count; i++) {
+        const struct version *version = &record->versions.items[i];
+        if ((!expired_only || version_has_expired(version, wall_ms)) &&
+            (latest == NULL || version_is_later(version, latest))) {
+            latest = version;
+        }
+    }
+    return latest;
+}
+
+void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_ms)
+{
+    const struct version *expired = latest_of(record, true, wall_ms);
+    for (size_t i = 0; i < record->versions.count; i++) {
+        struct version *version = &record->versions.items[i];
+        if (expired == NULL || version_is_later(version, expired)) {
+            version->expires_ms = expires_ms;
+            version->expiry_stamp = record->latest;
+        }
+    }
+}
+
+const struct version *record_top(const struct record *record, int64_t wall_ms)
+{
+    const struct version *top = latest_of(record, false, wall_ms);
+    return top != NULL && !version_has_expired(top, wall_ms) ? top : NULL;
+}

@@ -1,0 +1,109 @@
+/*
+ * All that a node knows of one key: its live versions, and a dotted version vector that says which
+ * others it has seen replaced. Records merge to the same result in any order.
+ *
+ * A version has two names. Its dot comes from the home that coordinated it, and is what vectors
+ * cover. Its id comes from the node that took the request, and is shared by the copies that a retry
+ * makes under other dots.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/node_set.h"
+
+/* A sequence is the node's incarnation, then a counter, so that none is ever used twice. */
+enum {
+    RECORD_COUNTER_BITS = 40
+};
+
+struct dot {
+    node_id node;
+    uint64_t sequence;
+};
+
+/*
+ * One entry of the vector. A coordinator vouches only for its dots since `first`: it may have
+ * forgotten earlier ones, by a restart or a handoff, while they live on elsewhere.
+ */
+struct span {
+    node_id node;
+    uint64_t first;
+    uint64_t last;
+};
+
+struct version {
+    struct dot id;
+    struct dot dot;
+    uint64_t stamp;
+    uint8_t attempt; /* above 0, other copies of this id may exist */
+    bool plain;      /* written by SET */
+    int64_t expires_ms;
+    uint64_t expiry_stamp; /* of the EXPIRE or PERSIST that last changed it, or 0 */
+    struct slice value;
+};
+
+/* Kills versions stamped at or below it: all of them for NODE_NONE, else the taker's plain ones. */
+struct floor {
+    node_id taker;
+    uint64_t stamp;
+};
+
+/* Kills every copy of a write, under whatever dot it turns up. */
+struct burial {
+    struct dot id;
+    bool retried; /* another copy is likely, so this is kept longer */
+};
+
+/* A zeroed record is blank. Values point into what the record was decoded or merged from. */
+struct record {
+    uint64_t latest; /* the highest stamp of any change, deletes included */
+    ARRAY(struct span) spans;
+    ARRAY(struct floor) floors;
+    ARRAY(struct burial) burials;
+    ARRAY(struct version) versions; /* in order of id */
+};
+
+/* The store's marks, in an encoded record's first byte. */
+enum record_mark {
+    RECORD_MARK_LIVE,
+    RECORD_MARK_UNTIDY,
+    RECORD_MARK_EXPIRING,
+};
+
+int dot_compare(struct dot a, struct dot b);
+
+void record_clear(struct record *record);
+void record_free(struct record *record);
+
+void record_merge(struct record *out, const struct record *a, const struct record *b);
+
+/* Sorts and trims the lists of a record that was filled by hand. It must have no versions. */
+void record_normalize(struct record *record);
+
+/* Adds a version whose coordinator holds all its own dots since `first`. A plain one replaces the
+ * versions stamped lower. */
+void record_write(struct record *record, const struct version *version, uint64_t first);
+
+/* Forgets everything stamped below `stamp`. */
+void record_flush(struct record *record, uint64_t stamp);
+
+/* True if it holds what is only needed while older copies may exist. */
+bool record_is_untidy(const struct record *record);
+/* Safe only once no older copy exists anywhere. */
+void record_tidy(struct record *record);
+
+/* The later of two versions in the order that GET picks by. */
+bool version_is_later(const struct version *a, const struct version *b);
+
+bool version_has_expired(const struct version *version, int64_t wall_ms);
+
+/* Gives the versions that a reader sees a new deadline, as of the record's latest stamp. */
+void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_ms);
+
+/* The version that GET returns, or null. */
+const struct version *record_top(const struct record *record, int64_t wall_ms);
+
+static inline bool record_is_blank(const struct record *record)
+{
+    return record->latest == 0;
+}

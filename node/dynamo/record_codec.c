@@ -1,0 +1,169 @@
+#include "node/dynamo/record_codec.h"
+
+#include "base/env.h"
+
+enum {
+    HAS_FLOORS = 1 << 3, /* above the marks */
+    HAS_BURIALS = 1 << 4,
+};
+
+enum {
+    VERSION_PLAIN = 1 << 0,
+    VERSION_RETRIED = 1 << 1,
+    VERSION_HAS_EXPIRY = 1 << 2,
+};
+
+#define COUNTER_MAX ((UINT64_C(1) << RECORD_COUNTER_BITS) - 1)
+
+static void put_dot(struct buffer *out, struct dot dot)
+{
+    codec_put_varint(out, dot.node);
+    codec_put_varint(out, dot.sequence >> RECORD_COUNTER_BITS);
+    codec_put_varint(out, dot.sequence & COUNTER_MAX);
+}
+
+static struct dot get_dot(struct reader *in)
+{
+    struct dot dot = {.node = node_id_decode(in)};
+    dot.sequence = codec_get_bounded(in, (1 << ENV_INCARNATION_BITS) - 1) << RECORD_COUNTER_BITS;
+    dot.sequence |= codec_get_bounded(in, COUNTER_MAX);
+    return dot;
+}
+
+/* Stamps are stored as distances below the record's latest, which is nearly always 0. */
+static uint64_t get_stamp(struct reader *in, uint64_t latest)
+{
+    return latest - codec_get_bounded(in, latest);
+}
+
+void version_encode(struct buffer *out, const struct version *version, uint64_t latest)
+{
+    bool has_expiry = version->expires_ms != 0 || version->expiry_stamp != 0;
+    codec_put_u8(out, (uint8_t)((version->plain ? VERSION_PLAIN : 0) |
+                                (version->attempt > 0 ? VERSION_RETRIED : 0) |
+                                (has_expiry ? VERSION_HAS_EXPIRY : 0)));
+    put_dot(out, version->id);
+    put_dot(out, version->dot);
+    codec_put_varint(out, latest - version->stamp);
+    if (version->attempt > 0) {
+        codec_put_u8(out, version->attempt);
+    }
+    if (has_expiry) {
+        codec_put_varint(out, (uint64_t)version->expires_ms);
+        codec_put_varint(out, version->expiry_stamp);
+    }
+    codec_put_bytes(out, version->value);
+}
+
+struct version version_decode(struct reader *in, uint64_t latest)
+{
+    uint8_t flags = codec_get_u8(in);
+    struct version version = {.plain = (flags & VERSION_PLAIN) != 0};
+    version.id = get_dot(in);
+    version.dot = get_dot(in);
+    version.stamp = get_stamp(in, latest);
+    if ((flags & VERSION_RETRIED) != 0) {
+        version.attempt = codec_get_u8(in);
+    }
+    if ((flags & VERSION_HAS_EXPIRY) != 0) {
+        version.expires_ms = (int64_t)codec_get_bounded(in, INT64_MAX);
+        version.expiry_stamp = codec_get_bounded(in, latest);
+    }
+    version.value = codec_get_bytes(in);
+    return version;
+}
+
+static uint8_t first_byte(const struct record *record)
+{
+    bool expiring = false;
+    for (size_t i = 0; i < record->versions.count; i++) {
+        expiring |= record->versions.items[i].expires_ms != 0;
+    }
+    return (uint8_t)((record->versions.count > 0) << RECORD_MARK_LIVE |
+                     record_is_untidy(record) << RECORD_MARK_UNTIDY |
+                     expiring << RECORD_MARK_EXPIRING |
+                     (record->floors.count > 0 ? HAS_FLOORS : 0) |
+                     (record->burials.count > 0 ? HAS_BURIALS : 0));
+}
+
+void record_encode(struct buffer *out, const struct record *record)
+{
+    if (record_is_blank(record)) {
+        return;
+    }
+    codec_put_u8(out, first_byte(record));
+    codec_put_u64(out, record->latest);
+    codec_put_varint(out, record->spans.count);
+    for (size_t i = 0; i < record->spans.count; i++) {
+        const struct span *span = &record->spans.items[i];
+        put_dot(out, (struct dot){span->node, span->first});
+        codec_put_varint(out, span->last - span->first);
+    }
+    if (record->floors.count > 0) {
+        codec_put_varint(out, record->floors.count);
+    }
+    for (size_t i = 0; i < record->floors.count; i++) {
+        codec_put_varint(out, record->floors.items[i].taker);
+        codec_put_varint(out, record->latest - record->floors.items[i].stamp);
+    }
+    if (record->burials.count > 0) {
+        codec_put_varint(out, record->burials.count);
+    }
+    for (size_t i = 0; i < record->burials.count; i++) {
+        put_dot(out, record->burials.items[i].id);
+        codec_put_u8(out, record->burials.items[i].retried);
+    }
+    for (size_t i = 0; i < record->versions.count; i++) {
+        version_encode(out, &record->versions.items[i], record->latest);
+    }
+}
+
+static void get_lists(struct reader *in, uint8_t flags, struct record *record)
+{
+    for (uint64_t left = codec_get_varint(in); left > 0 && !in->failed; left--) {
+        struct dot first = get_dot(in);
+        uint64_t last = first.sequence + codec_get_bounded(in, UINT64_MAX - first.sequence);
+        ARRAY_PUSH(&record->spans, (struct span){first.node, first.sequence, last});
+    }
+    uint64_t floors = (flags & HAS_FLOORS) != 0 ? codec_get_varint(in) : 0;
+    for (; floors > 0 && !in->failed; floors--) {
+        node_id taker = node_id_decode(in);
+        ARRAY_PUSH(&record->floors, (struct floor){taker, get_stamp(in, record->latest)});
+    }
+    uint64_t burials = (flags & HAS_BURIALS) != 0 ? codec_get_varint(in) : 0;
+    for (; burials > 0 && !in->failed; burials--) {
+        struct dot id = get_dot(in);
+        ARRAY_PUSH(&record->burials, (struct burial){id, codec_get_u8(in) != 0});
+    }
+}
+
+bool record_decode(struct record *record, struct slice bytes)
+{
+    record_clear(record);
+    if (bytes.size == 0) {
+        return true;
+    }
+    struct reader in = codec_reader(bytes);
+    uint8_t flags = codec_get_u8(&in);
+    record->latest = codec_get_u64(&in);
+    get_lists(&in, flags, record);
+    while (in.rest.size > 0) {
+        struct version version = version_decode(&in, record->latest);
+        size_t count = record->versions.count;
+        if (count > 0 && dot_compare(record->versions.items[count - 1].id, version.id) >= 0) {
+            codec_fail(&in);
+        }
+        ARRAY_PUSH(&record->versions, version);
+    }
+    if (in.failed || record_is_blank(record)) {
+        record_clear(record);
+        return false;
+    }
+    return true;
+}
+
+uint64_t record_latest_of(struct slice bytes)
+{
+    struct reader in = codec_reader(slice_after(bytes, 1));
+    return codec_get_u64(&in);
+}

@@ -1,0 +1,89 @@
+#include "node/dynamo/repair.h"
+
+#include "node/dynamo/state.h"
+
+#define ROUTINE_INTERVAL_NS (5 * SECOND)
+
+struct node_set repair_partners(const struct dynamo *dynamo, node_id peer)
+{
+    struct node_set partners = {0};
+    struct ring_arc_list arcs = ring_arcs_of(dynamo->ring, dynamo->env->self);
+    for (size_t i = 0; i < arcs.count; i++) {
+        const node_id *homes = ring_arc(dynamo->ring, arcs.indexes[i]).homes;
+        if (ring_is_home(dynamo->ring, homes, peer)) {
+            for (unsigned home = 0; home < ring_replicas(dynamo->ring); home++) {
+                node_set_add(&partners, homes[home]);
+            }
+        }
+    }
+    node_set_remove(&partners, dynamo->env->self);
+    node_set_remove(&partners, peer);
+    return partners;
+}
+
+void repair_schedule(struct dynamo *dynamo, node_id peer, int64_t since_ns)
+{
+    if (node_set_has(&dynamo->repair.partners, peer)) {
+        agenda_add(&dynamo->repair.agenda, peer, since_ns);
+    }
+}
+
+static void schedule_all(struct dynamo *dynamo, const struct node_set *peers)
+{
+    NODE_SET_FOREACH (peer, peers) {
+        repair_schedule(dynamo, peer, AGENDA_LONG_AGO);
+    }
+}
+
+void repair_took_write_from(struct dynamo *dynamo, node_id coordinator)
+{
+    node_set_add(&dynamo->repair.writers, coordinator);
+}
+
+void repair_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted)
+{
+    struct repair *repair = &dynamo->repair;
+    if (restarted) {
+        node_set_add(&repair->restarted, peer);
+    }
+    if (node_set_has(&repair->writers, peer) && (restarted || !dynamo_reaches(dynamo, peer))) {
+        node_set_remove(&repair->writers, peer);
+        struct node_set others = repair_partners(dynamo, peer);
+        schedule_all(dynamo, &others);
+    }
+    agenda_wake(&repair->agenda);
+}
+
+static void run_routine(void *context)
+{
+    struct dynamo *dynamo = context;
+    struct repair *repair = &dynamo->repair;
+    node_id next = node_set_next(&repair->partners, repair->last_routine);
+    repair->last_routine = next != NODE_NONE ? next : node_set_next(&repair->partners, NODE_NONE);
+    repair_schedule(dynamo, repair->last_routine, NEVER);
+    env_start_timer(dynamo->env, &repair->routine, ROUTINE_INTERVAL_NS);
+}
+
+void repair_init(struct dynamo *dynamo)
+{
+    struct repair *repair = &dynamo->repair;
+    agenda_init(&repair->agenda, dynamo, repair_start_session);
+    repair->partners = repair_partners(dynamo, dynamo->env->self);
+    repair->last_routine = dynamo->env->self;
+    repair->routine = timer_make(run_routine, dynamo);
+    if (!node_set_is_empty(&repair->partners)) {
+        env_start_timer(dynamo->env, &repair->routine,
+                        ROUTINE_INTERVAL_NS +
+                            random_between(&dynamo->env->random, 0, ROUTINE_INTERVAL_NS));
+    }
+    /* It has missed writes while down, and forgotten whom it owed a session. */
+    if (!dynamo->options.founding) {
+        schedule_all(dynamo, &repair->partners);
+    }
+}
+
+void repair_free(struct dynamo *dynamo)
+{
+    agenda_free(&dynamo->repair.agenda);
+    env_stop_timer(dynamo->env, &dynamo->repair.routine);
+}

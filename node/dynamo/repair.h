@@ -1,0 +1,50 @@
+/*
+ * Anti-entropy. A session makes two nodes' shared arcs equal: it compares Merkle digests from the
+ * root down, and then moves only the records that differ, both ways.
+ *
+ * Whoever knows that a home may have missed something schedules a session with it, so a cluster
+ * with none pending has converged. A slow round over all partners catches what nobody knew of.
+ */
+#pragma once
+
+#include "node/dynamo/agenda.h"
+
+enum {
+    /* A range in which the asker has no more entries than this is listed, not split. */
+    REPAIR_LISTED_MAX = 16,
+};
+
+/* What the answering node holds in a range. */
+enum repair_comparison {
+    REPAIR_EQUAL,
+    REPAIR_EMPTY,
+    REPAIR_DIFFERENT,
+};
+
+struct repair {
+    struct agenda agenda;
+    struct node_set partners;
+    struct node_set writers;   /* coordinators whose writes may be part-way if they die */
+    struct node_set restarted; /* during the session that is running with them */
+    struct timer routine;
+    node_id last_routine;
+};
+
+void repair_init(struct dynamo *dynamo);
+void repair_free(struct dynamo *dynamo);
+
+/* The other homes of the arcs that this node shares with `peer`, which may be itself. */
+struct node_set repair_partners(const struct dynamo *dynamo, node_id peer);
+
+void repair_schedule(struct dynamo *dynamo, node_id peer, int64_t since_ns);
+void repair_took_write_from(struct dynamo *dynamo, node_id coordinator);
+void repair_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted);
+
+/* repair_session.c: the node that asks. */
+void repair_start_session(struct dynamo *dynamo, node_id peer);
+
+/* repair_peer.c: the node that answers, which keeps no state. */
+uint64_t repair_root_digest(const struct dynamo *dynamo, node_id peer);
+void repair_receive_root(struct dynamo *dynamo, struct letter *letter);
+void repair_receive_compare(struct dynamo *dynamo, struct letter *letter);
+void repair_receive_pull(struct dynamo *dynamo, struct letter *letter);

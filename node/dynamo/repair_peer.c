@@ -1,0 +1,104 @@
+/* The answering side of anti-entropy. */
+#include "node/dynamo/state.h"
+#include "node/dynamo/walk.h"
+
+enum {
+    LISTED_ENTRY_BYTES = 16
+}; /* a position and a digest */
+
+static void send_answer(struct dynamo *dynamo, const struct letter *letter)
+{
+    dynamo->counters.repair_bytes += dynamo->env->outgoing.size;
+    wire_send(dynamo, letter->from);
+}
+
+uint64_t repair_root_digest(const struct dynamo *dynamo, node_id peer)
+{
+    uint64_t digest = 0;
+    struct ring_arc_list arcs = ring_arcs_of(dynamo->ring, dynamo->env->self);
+    for (size_t i = 0; i < arcs.count; i++) {
+        struct ring_arc arc = ring_arc(dynamo->ring, arcs.indexes[i]);
+        if (ring_is_home(dynamo->ring, arc.homes, peer)) {
+            struct store_range range = {arc.first, arc.last};
+            digest += store_summarize(dynamo->store, STORE_KEYS, range).digest;
+        }
+    }
+    return digest;
+}
+
+void repair_receive_root(struct dynamo *dynamo, struct letter *letter)
+{
+    bool differs = codec_get_u64(&letter->body) != repair_root_digest(dynamo, letter->from);
+    codec_put_u8(wire_begin_reply(dynamo, WIRE_ANSWER, letter), differs);
+    send_answer(dynamo, letter);
+}
+
+void repair_receive_compare(struct dynamo *dynamo, struct letter *letter)
+{
+    struct buffer *out = wire_begin_reply(dynamo, WIRE_ANSWER, letter);
+    while (letter->body.rest.size > 0) {
+        struct store_range range = wire_get_range(&letter->body);
+        struct store_summary summary = store_summarize(dynamo->store, STORE_KEYS, range);
+        codec_put_u8(out, summary.digest == codec_get_u64(&letter->body) ? REPAIR_EQUAL
+                          : summary.entries == 0                         ? REPAIR_EMPTY
+                                                                         : REPAIR_DIFFERENT);
+    }
+    send_answer(dynamo, letter);
+}
+
+struct pull {
+    struct slice listed; /* what the asker holds in the range in hand */
+    struct buffer records;
+    struct buffer wanted;
+};
+
+static void send_unless_listed(void *context, const struct store_entry *entry)
+{
+    struct pull *pull = context;
+    for (struct reader in = codec_reader(pull->listed); in.rest.size > 0;) {
+        codec_get_u64(&in);
+        if (codec_get_u64(&in) == entry->digest) {
+            return;
+        }
+    }
+    walk_append_entry(&pull->records, entry);
+}
+
+static void want_what_is_missing(const struct dynamo *dynamo, struct pull *pull)
+{
+    for (struct reader in = codec_reader(pull->listed); in.rest.size > 0;) {
+        uint64_t position = codec_get_u64(&in);
+        struct store_entry entry;
+        if (!walk_find(dynamo->store, position, codec_get_u64(&in), &entry)) {
+            codec_put_u64(&pull->wanted, position);
+        }
+    }
+}
+
+void repair_receive_pull(struct dynamo *dynamo, struct letter *letter)
+{
+    struct reader *in = &letter->body;
+    struct pull pull = {0};
+    struct walk walk = {STORE_KEYS, 0, send_unless_listed, &pull, WALK_STEP_ENTRIES, &pull.records};
+    size_t finished = 0;
+    uint64_t resume = 0;
+    while (in->rest.size > 0 && !walk_is_spent(&walk)) {
+        struct store_range range = wire_get_range(in);
+        pull.listed = codec_get_raw(in, codec_get_bounded(in, UINT16_MAX) * LISTED_ENTRY_BYTES);
+        want_what_is_missing(dynamo, &pull);
+        if (walk_step(dynamo->store, &walk, &range)) {
+            finished++;
+        } else {
+            resume = range.first;
+        }
+    }
+    struct buffer *out = wire_begin_reply(dynamo, WIRE_ANSWER, letter);
+    codec_put_varint(out, finished);
+    codec_put_u64(out, resume);
+    codec_put_bytes(out, buffer_slice(&pull.wanted));
+    replica_put_batch_header(dynamo, out);
+    buffer_append(out, buffer_slice(&pull.records));
+    send_answer(dynamo, letter);
+    buffer_free(&pull.records);
+    buffer_free(&pull.wanted);
+}

@@ -1,0 +1,222 @@
+/* The asking side of anti-entropy: one question at a time, working off three stacks of ranges. */
+#include "node/dynamo/state.h"
+#include "node/dynamo/survey.h"
+#include "node/dynamo/walk.h"
+
+enum {
+    FAN_OUT = 16,
+    RANGES_PER_QUESTION = 512,
+};
+
+typedef ARRAY(struct store_range) range_stack;
+
+struct session {
+    struct survey survey;
+    node_id peer;
+    range_stack to_compare;
+    range_stack to_pull;
+    range_stack to_push;
+    range_stack asked;
+};
+
+static uint64_t entries_in(const struct dynamo *dynamo, struct store_range range)
+{
+    return store_summarize(dynamo->store, STORE_KEYS, range).entries;
+}
+
+static bool can_list(const struct dynamo *dynamo, struct store_range range)
+{
+    return range.first == range.last || entries_in(dynamo, range) <= REPAIR_LISTED_MAX;
+}
+
+static struct store_range pop(range_stack *stack)
+{
+    return stack->items[--stack->count];
+}
+
+static bool list_entry(void *context, const struct store_entry *entry)
+{
+    codec_put_u64(context, entry->key.position);
+    codec_put_u64(context, entry->digest);
+    return true;
+}
+
+static void prepare_push(struct dynamo *dynamo, struct session *session)
+{
+    struct buffer *out = survey_prepare(dynamo, &session->survey, WIRE_RECORDS);
+    replica_put_batch_header(dynamo, out);
+    struct walk walk = {STORE_KEYS, 0, walk_append_entry, out, WALK_STEP_ENTRIES, out};
+    range_stack *stack = &session->to_push;
+    while (stack->count > 0 && !walk_is_spent(&walk)) {
+        stack->count -= walk_step(dynamo->store, &walk, &stack->items[stack->count - 1]);
+    }
+}
+
+static void prepare_pull(struct dynamo *dynamo, struct session *session)
+{
+    struct buffer *out = survey_prepare(dynamo, &session->survey, WIRE_REPAIR_PULL);
+    while (session->to_pull.count > 0 && session->asked.count < RANGES_PER_QUESTION) {
+        struct store_range range = pop(&session->to_pull);
+        /* Another session may have filled it since it was compared. */
+        if (!can_list(dynamo, range)) {
+            ARRAY_PUSH(&session->to_compare, range);
+            continue;
+        }
+        ARRAY_PUSH(&session->asked, range);
+        wire_put_range(out, range);
+        codec_put_varint(out, entries_in(dynamo, range));
+        store_walk(dynamo->store, STORE_KEYS, range, 0, list_entry, out);
+    }
+}
+
+static void prepare_compare(struct dynamo *dynamo, struct session *session)
+{
+    struct buffer *out = survey_prepare(dynamo, &session->survey, WIRE_REPAIR_COMPARE);
+    while (session->to_compare.count > 0 && session->asked.count < RANGES_PER_QUESTION) {
+        struct store_range range = pop(&session->to_compare);
+        ARRAY_PUSH(&session->asked, range);
+        wire_put_range(out, range);
+        codec_put_u64(out, store_summarize(dynamo->store, STORE_KEYS, range).digest);
+    }
+}
+
+static void ask(struct dynamo *dynamo, struct session *session)
+{
+    dynamo->counters.repair_bytes += session->survey.question.size;
+    survey_ask_peer(dynamo, &session->survey, session->peer);
+}
+
+/* False if nothing is left to ask. */
+static bool ask_next(struct dynamo *dynamo, struct session *session)
+{
+    session->asked.count = 0;
+    if (session->to_push.count > 0) {
+        prepare_push(dynamo, session);
+    } else if (session->to_pull.count > 0) {
+        prepare_pull(dynamo, session);
+    } else if (session->to_compare.count > 0) {
+        prepare_compare(dynamo, session);
+    } else {
+        return false;
+    }
+    ask(dynamo, session);
+    return true;
+}
+
+static void take_root_answer(struct dynamo *dynamo, struct session *session, struct reader *in)
+{
+    if (codec_get_u8(in) == 0) {
+        return;
+    }
+    struct ring_arc_list arcs = ring_arcs_of(dynamo->ring, dynamo->env->self);
+    for (size_t i = 0; i < arcs.count; i++) {
+        struct ring_arc arc = ring_arc(dynamo->ring, arcs.indexes[i]);
+        if (ring_is_home(dynamo->ring, arc.homes, session->peer)) {
+            ARRAY_PUSH(&session->to_compare, (struct store_range){arc.first, arc.last});
+        }
+    }
+}
+
+/* Positions are hashes, so equal widths hold about equal numbers of keys. */
+static void split(struct session *session, struct store_range range)
+{
+    uint64_t width = (range.last - range.first) / FAN_OUT + 1;
+    for (; range.last - range.first >= width; range.first += width) {
+        ARRAY_PUSH(&session->to_compare,
+                   (struct store_range){range.first, range.first + width - 1});
+    }
+    ARRAY_PUSH(&session->to_compare, range);
+}
+
+static void take_compare_answer(struct dynamo *dynamo, struct session *session, struct reader *in)
+{
+    for (size_t i = 0; i < session->asked.count; i++) {
+        struct store_range range = session->asked.items[i];
+        enum repair_comparison comparison = codec_get_u8(in);
+        if (comparison == REPAIR_EQUAL) {
+            continue;
+        }
+        if (comparison == REPAIR_EMPTY) {
+            ARRAY_PUSH(&session->to_push, range);
+        } else if (can_list(dynamo, range)) {
+            ARRAY_PUSH(&session->to_pull, range);
+        } else {
+            split(session, range);
+        }
+    }
+}
+
+static bool take_pull_answer(struct dynamo *dynamo, struct session *session, struct letter *letter)
+{
+    struct reader *in = &letter->body;
+    size_t finished = codec_get_bounded(in, session->asked.count);
+    uint64_t resume = codec_get_u64(in);
+    for (size_t i = session->asked.count; i-- > finished;) {
+        struct store_range range = session->asked.items[i];
+        if (i == finished) {
+            range.first = MIN(MAX(range.first, resume), range.last);
+        }
+        ARRAY_PUSH(&session->to_pull, range);
+    }
+    for (struct reader wanted = codec_reader(codec_get_bytes(in)); wanted.rest.size > 0;) {
+        uint64_t position = codec_get_u64(&wanted);
+        ARRAY_PUSH(&session->to_push, (struct store_range){position, position});
+    }
+    return sweep_accepts(dynamo, letter->generation) && replica_merge_batch(dynamo, letter);
+}
+
+static bool on_answer(struct dynamo *dynamo, struct survey *survey, struct letter *letter)
+{
+    struct session *session = CONTAINER_OF(survey, struct session, survey);
+    switch (survey->type) {
+    case WIRE_REPAIR_ROOT:
+        take_root_answer(dynamo, session, &letter->body);
+        return codec_finished(&letter->body);
+    case WIRE_REPAIR_COMPARE:
+        take_compare_answer(dynamo, session, &letter->body);
+        return codec_finished(&letter->body);
+    case WIRE_REPAIR_PULL:
+        return take_pull_answer(dynamo, session, letter);
+    default:
+        return receipts_confirm(letter);
+    }
+}
+
+static void on_round_ended(struct dynamo *dynamo, struct survey *survey)
+{
+    struct session *session = CONTAINER_OF(survey, struct session, survey);
+    /* What was found equal before the peer restarted may no longer be. */
+    bool sound =
+        survey_is_complete(survey) && !node_set_has(&dynamo->repair.restarted, session->peer);
+    if (sound && ask_next(dynamo, session)) {
+        return;
+    }
+    if (sound) {
+        notes_copied_from(dynamo, session->peer);
+    }
+    agenda_finish(&dynamo->repair.agenda, session->peer, sound);
+    task_end(dynamo, &survey->task);
+}
+
+static void discard(struct survey *survey)
+{
+    struct session *session = CONTAINER_OF(survey, struct session, survey);
+    ARRAY_FREE(&session->to_compare);
+    ARRAY_FREE(&session->to_pull);
+    ARRAY_FREE(&session->to_push);
+    ARRAY_FREE(&session->asked);
+    free(session);
+}
+
+static const struct survey_kind session_kind = {on_answer, on_round_ended, discard};
+
+void repair_start_session(struct dynamo *dynamo, node_id peer)
+{
+    struct session *session = memory_zeroed(1, sizeof *session);
+    survey_begin(dynamo, &session->survey, &session_kind);
+    session->peer = peer;
+    node_set_remove(&dynamo->repair.restarted, peer);
+    codec_put_u64(survey_prepare(dynamo, &session->survey, WIRE_REPAIR_ROOT),
+                  repair_root_digest(dynamo, peer));
+    ask(dynamo, session);
+}

@@ -1,0 +1,43 @@
+/*
+ * A task that goes in rounds. Each puts one question to some nodes, repeats it where the answer is
+ * overdue, and ends when all have answered or been given up on.
+ */
+#pragma once
+
+#include "node/dynamo/task.h"
+
+struct survey;
+
+struct survey_kind {
+    /* False if the answer is malformed or a refusal, which counts as none. */
+    bool (*answer)(struct dynamo *dynamo, struct survey *survey, struct letter *letter);
+    /* Must ask again or end the task. Never runs inside `survey_ask`. */
+    void (*round_ended)(struct dynamo *dynamo, struct survey *survey);
+    void (*discard)(struct survey *survey);
+};
+
+struct survey {
+    struct task task;
+    const struct survey_kind *kind;
+    enum wire_type type;
+    uint64_t generation;
+    struct buffer question;
+    struct node_set waiting;
+    struct node_set unanswered; /* all that were asked and have not answered */
+    int64_t deadline_ns;
+};
+
+void survey_begin(struct dynamo *dynamo, struct survey *survey, const struct survey_kind *kind);
+
+/* Returns the next round's question, empty, to be filled before it is asked. */
+struct buffer *survey_prepare(struct dynamo *dynamo, struct survey *survey, enum wire_type type);
+void survey_ask(struct dynamo *dynamo, struct survey *survey, const struct node_set *nodes,
+                int64_t limit_ns);
+
+/* For background work with one peer: it waits as long as the peer is reachable. */
+void survey_ask_peer(struct dynamo *dynamo, struct survey *survey, node_id peer);
+
+static inline bool survey_is_complete(const struct survey *survey)
+{
+    return node_set_is_empty(&survey->unanswered);
+}

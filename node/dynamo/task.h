@@ -1,0 +1,56 @@
+/*
+ * Anything that waits for replies: a read, a write, a repair session. Tasks share one table, which
+ * routes replies by number, and one timer. A handler may start tasks, but end only its own.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "node/dynamo/wire.h"
+
+struct task;
+
+struct task_kind {
+    void (*reply)(struct dynamo *dynamo, struct task *task, struct letter *letter);
+    void (*overdue)(struct dynamo *dynamo, struct task *task);
+    /* Reachability has changed. `restarted` peers have lost whatever they were sent. */
+    void (*replan)(struct dynamo *dynamo, struct task *task, const struct node_set *restarted);
+    /* Frees it, telling nobody. */
+    void (*discard)(struct dynamo *dynamo, struct task *task);
+};
+
+struct task {
+    struct table_entry entry;
+    const struct task_kind *kind;
+    uint64_t number;
+    int64_t due_ns;
+    unsigned retries;
+};
+
+struct tasks {
+    struct table table;
+    struct timer timer;
+    int64_t timer_due_ns;
+    struct timer replan;
+    struct node_set restarted;
+};
+
+void tasks_init(struct dynamo *dynamo);
+void tasks_free(struct dynamo *dynamo);
+void tasks_receive(struct dynamo *dynamo, struct letter *letter);
+void tasks_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted);
+
+void task_begin(struct dynamo *dynamo, struct task *task, const struct task_kind *kind);
+/* Takes it out of the table, and discards it. */
+void task_end(struct dynamo *dynamo, struct task *task);
+
+/* Takes a new number, so that replies to what it sent before are ignored. */
+void task_renumber(struct dynamo *dynamo, struct task *task);
+
+/* Overdue after `timeout_ns`, doubled for each time it has been, or at `deadline_ns` if sooner. */
+void task_wait(struct dynamo *dynamo, struct task *task, int64_t timeout_ns, int64_t deadline_ns);
+
+/* Time for a peer to copy and sync this much, on top of the round trip. */
+static inline int64_t task_storing_allowance_ns(size_t bytes)
+{
+    return 100 * MILLISECOND + 20 * (int64_t)bytes;
+}

@@ -1,0 +1,68 @@
+/*
+ * The store's messages. Each carries its sender's clock, sweep generation and flush stamp, so all
+ * three spread with the traffic. A node's messages to itself loop back at the end of the turn,
+ * which makes its own copy just another replica.
+ */
+#pragma once
+
+#include "node/store/store.h"
+
+struct dynamo;
+
+enum wire_type {
+    WIRE_FORWARD = MESSAGE_DYNAMO,
+    WIRE_REPLICATE,
+    WIRE_READ,
+    WIRE_RECORDS,
+    WIRE_REPAIR_ROOT,
+    WIRE_REPAIR_COMPARE,
+    WIRE_REPAIR_PULL,
+    WIRE_SWEEP_WANTED,
+    WIRE_SWEEP_ADVANCE,
+    WIRE_COLLECT_CHECK,
+    WIRE_COLLECT,
+    WIRE_LIST,
+    WIRE_COUNT,
+    WIRE_FLUSH_PREPARE,
+    WIRE_FLUSH,
+    /* Replies, which go to the task whose number they carry. */
+    WIRE_TOO_OLD,
+    WIRE_WRITTEN,
+    WIRE_STORED,
+    WIRE_VALUE,
+    WIRE_ANSWER,
+    WIRE_TYPE_END,
+};
+
+/* A message that has arrived. */
+struct letter {
+    node_id from;
+    enum wire_type type;
+    uint64_t generation;
+    uint64_t number; /* of the asking task; 0 if no reply is wanted */
+    struct reader body;
+};
+
+struct wire {
+    struct buffer loopback;
+    struct buffer delivering;
+    struct timer deliver;
+};
+
+void wire_init(struct dynamo *dynamo);
+void wire_free(struct dynamo *dynamo);
+
+/* `generation` is that in which the sender got what the message holds: see sweep.h. */
+struct buffer *wire_begin(struct dynamo *dynamo, enum wire_type type, uint64_t number,
+                          uint64_t generation);
+struct buffer *wire_begin_reply(struct dynamo *dynamo, enum wire_type type,
+                                const struct letter *request);
+void wire_send(struct dynamo *dynamo, node_id to);
+
+/* Reads the header and takes in its news. False if it is malformed. */
+bool wire_open(struct dynamo *dynamo, node_id from, struct slice message, struct letter *letter);
+
+void wire_put_key(struct buffer *out, struct store_key key);
+struct store_key wire_get_key(struct reader *in);
+void wire_put_range(struct buffer *out, struct store_range range);
+struct store_range wire_get_range(struct reader *in);

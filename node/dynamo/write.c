@@ -1,0 +1,258 @@
+#include "node/dynamo/write.h"
+
+#include "node/dynamo/state.h"
+
+/* The coordinator gives up this much sooner than the taker, so that its counts arrive in time. */
+#define REPLY_MARGIN_NS (50 * MILLISECOND)
+
+enum {
+    RESTAMPS_MAX = 2,
+    DECLINES_MAX = RING_REPLICAS_MAX + 2,
+};
+
+struct write {
+    struct task task;
+    struct write_plan plan;
+    struct buffer change;
+    uint64_t generation;
+    unsigned needed;
+
+    struct dot id;
+    uint64_t stamp;
+    unsigned restamps;
+    /* The stamp is above that of every full write that was acknowledged before this one began. */
+    bool stamp_is_checked;
+
+    unsigned attempts;
+    node_id coordinator;
+    node_id declined[DECLINES_MAX];
+    unsigned decline_count;
+    struct written last_answer;
+};
+
+static struct write *write_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct write, task);
+}
+
+static void finish(struct dynamo *dynamo, struct write *write, const char *error, bool full)
+{
+    struct dynamo_request request = write->plan.request;
+    struct dynamo_result result = {
+        .error = error,
+        .full = full && !write->plan.read_was_partial,
+        .existed = write->plan.existed,
+    };
+    task_end(dynamo, &write->task);
+    request.done(request.context, &result);
+}
+
+static void fail(struct dynamo *dynamo, struct write *write)
+{
+    const struct written *answer = &write->last_answer;
+    struct error error;
+    quorum_describe_failure(dynamo, "write", answer->tally, write->needed, &error);
+    if (answer->failure != 0) {
+        error_set(&error, "%s; node %u cannot write its log: %s", error.text, answer->failed_node,
+                  strerror(answer->failure));
+    }
+    dynamo->counters.unavailable++;
+    finish(dynamo, write, error.text, false);
+}
+
+static bool is_candidate(const struct dynamo *dynamo, const struct write *write, node_id id)
+{
+    for (unsigned i = 0; i < write->decline_count; i++) {
+        if (write->declined[i] == id) {
+            return false;
+        }
+    }
+    return dynamo_reaches(dynamo, id);
+}
+
+static node_id choose_coordinator(const struct dynamo *dynamo, const struct write *write,
+                                  const node_id *homes)
+{
+    const node_id favourites[] = {write->coordinator, write->plan.preferred, dynamo->env->self};
+    for (size_t i = 0; i < COUNT_OF(favourites); i++) {
+        if (ring_is_home(dynamo->ring, homes, favourites[i]) &&
+            is_candidate(dynamo, write, favourites[i])) {
+            return favourites[i];
+        }
+    }
+    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+        if (is_candidate(dynamo, write, homes[i])) {
+            return homes[i];
+        }
+    }
+    struct node_set skipped = dynamo_unreachable(dynamo);
+    for (unsigned i = 0; i < write->decline_count; i++) {
+        node_set_add(&skipped, write->declined[i]);
+    }
+    return ring_next_node(dynamo->ring, write->plan.key.position, &skipped);
+}
+
+/* Behind a cut, another home may be able to make the write full where this one cannot. */
+static bool has_better_hope(const struct dynamo *dynamo, const struct write *write,
+                            const node_id *homes)
+{
+    unsigned reachable = 0;
+    unsigned others = 0;
+    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+        reachable += dynamo_reaches(dynamo, homes[i]);
+        others += homes[i] != write->coordinator && is_candidate(dynamo, write, homes[i]);
+    }
+    return reachable >= write->needed && others > 0;
+}
+
+static void forward(struct dynamo *dynamo, struct write *write)
+{
+    const struct write_plan *plan = &write->plan;
+    const node_id *homes = ring_homes(dynamo->ring, plan->key.position);
+    int64_t budget_ns = plan->deadline_ns - REPLY_MARGIN_NS - env_now_ns(dynamo->env);
+    write->coordinator = choose_coordinator(dynamo, write, homes);
+    if (write->coordinator == NODE_NONE || budget_ns <= 0 || write->attempts > UINT8_MAX) {
+        fail(dynamo, write);
+        return;
+    }
+    struct forward message = {
+        .key = plan->key,
+        .needed = write->needed,
+        .budget_ns = budget_ns,
+        .may_decline = has_better_hope(dynamo, write, homes),
+        .has_version = plan->kind == WRITE_SET || plan->kind == WRITE_PUT,
+        .version = {.id = write->id,
+                    .stamp = write->stamp,
+                    .attempt = (uint8_t)write->attempts,
+                    .plain = plan->kind == WRITE_SET,
+                    .expires_ms = plan->expires_ms,
+                    .value = plan->value},
+        .change = buffer_slice(&write->change),
+    };
+    uint64_t generation = sweep_generation_for(dynamo, write->generation);
+    forward_encode(wire_begin(dynamo, WIRE_FORWARD, write->task.number, generation), &message);
+    wire_send(dynamo, write->coordinator);
+    dynamo->counters.forwarded_writes +=
+        write->attempts == 0 && write->coordinator != dynamo->env->self;
+    write->attempts++;
+    /* Twice the coordinator's own patience: asking again too early would make needless copies. */
+    int64_t patience_ns = membership_timeout_ns(dynamo->membership, write->coordinator) +
+                          task_storing_allowance_ns(plan->value.size + write->change.size);
+    task_wait(dynamo, &write->task, 2 * patience_ns, plan->deadline_ns);
+}
+
+static void stamp(struct dynamo *dynamo, struct write *write)
+{
+    write->stamp = hybrid_stamp(&dynamo->clock, dynamo->env);
+    if (write->plan.kind == WRITE_DELETE) {
+        struct floor floor = {NODE_NONE, write->stamp};
+        struct record tombstone = {.latest = write->stamp, .floors = {&floor, 1, 1}};
+        buffer_clear(&write->change);
+        record_encode(&write->change, &tombstone);
+    }
+}
+
+static void on_stored(struct dynamo *dynamo, struct write *write, const struct written *answer)
+{
+    bool full = answer->outcome == WRITE_FULL;
+    if (answer->highest <= write->stamp || write->stamp_is_checked) {
+        finish(dynamo, write, NULL, full);
+    } else if (write->restamps == RESTAMPS_MAX) {
+        finish(dynamo, write, NULL, false);
+    } else {
+        write->restamps++;
+        write->stamp_is_checked = full;
+        hybrid_observe(&dynamo->clock, answer->highest);
+        stamp(dynamo, write);
+        forward(dynamo, write);
+    }
+}
+
+static void on_reply(struct dynamo *dynamo, struct task *task, struct letter *letter)
+{
+    struct write *write = write_of(task);
+    struct written answer;
+    /* Only the last attempt counts: its copy is the one that knows there may be others. */
+    if (!written_decode(letter, &answer) || answer.attempt + 1U != write->attempts) {
+        return;
+    }
+    write->last_answer = answer;
+    switch (answer.outcome) {
+    case WRITE_FULL:
+    case WRITE_SLOPPY:
+        on_stored(dynamo, write, &answer);
+        break;
+    case WRITE_TOO_LARGE:
+        finish(dynamo, write,
+               "ERR a key holds at most 1000 siblings and 64 MiB of them; read them with DGET and "
+               "replace them with one DPUT",
+               false);
+        break;
+    case WRITE_NO_QUORUM:
+    case WRITE_DECLINED:
+        /* The others may be better connected, but only a few are tried. */
+        write->declined[write->decline_count++] = write->coordinator;
+        if (write->decline_count == ring_replicas(dynamo->ring) + 2) {
+            fail(dynamo, write);
+        } else {
+            forward(dynamo, write);
+        }
+        break;
+    }
+}
+
+static void retry(struct dynamo *dynamo, struct write *write)
+{
+    dynamo->counters.retried_writes++;
+    write->last_answer.tally = (struct tally){0};
+    forward(dynamo, write);
+}
+
+static void on_overdue(struct dynamo *dynamo, struct task *task)
+{
+    dynamo_doubt(dynamo, write_of(task)->coordinator);
+    retry(dynamo, write_of(task));
+}
+
+static void on_replan(struct dynamo *dynamo, struct task *task, const struct node_set *restarted)
+{
+    node_id coordinator = write_of(task)->coordinator;
+    if (!dynamo_reaches(dynamo, coordinator) || node_set_has(restarted, coordinator)) {
+        task->retries = 0;
+        retry(dynamo, write_of(task));
+    }
+}
+
+static void discard(struct dynamo *dynamo, struct task *task)
+{
+    (void)dynamo;
+    buffer_free(&write_of(task)->change);
+    free(write_of(task));
+}
+
+static const struct task_kind write_kind = {on_reply, on_overdue, on_replan, discard};
+
+void write_start(struct dynamo *dynamo, const struct write_plan *plan)
+{
+    struct write *write = memory_allocate(sizeof *write);
+    *write = (struct write){
+        .plan = *plan,
+        .generation = dynamo->sweep.generation,
+        .needed = plan->request.quorum != 0 ? plan->request.quorum : dynamo->options.write_quorum,
+        /* A merge has no version or floor, so no stamp can outrank it. */
+        .stamp_is_checked = plan->read_was_full || plan->kind == WRITE_MERGE,
+    };
+    task_begin(dynamo, &write->task, &write_kind);
+    write->id = (struct dot){dynamo->env->self, write->task.number};
+    if (plan->change != NULL) {
+        hybrid_observe(&dynamo->clock, plan->change->latest);
+    }
+    stamp(dynamo, write);
+    if (plan->change != NULL && !record_is_blank(plan->change)) {
+        plan->change->latest = write->stamp;
+        record_encode(&write->change, plan->change);
+    }
+    write->plan.change = NULL;
+    dynamo->counters.writes++;
+    forward(dynamo, write);
+}
