@@ -391,6 +391,11 @@ const char *redis_call(redisContext *connection, const char *format, ...)
     va_start(arguments, format);
     redisReply *reply = redisvCommand(connection, format, arguments);
     va_end(arguments);
+    return reply_text(reply);
+}
+
+const char *reply_text(redisReply *reply)
+{
     struct buffer text = {0};
     describe_reply(&text, reply);
     freeReplyObject(reply);

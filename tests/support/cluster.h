@@ -88,6 +88,8 @@ redisContext *cluster_try_connect(const struct cluster *cluster, unsigned id);
 /* Sends a command in hiredis's format and returns the reply as text: "OK", "12", "(nil)",
  * "-ERR ...", "[a, b]", or "(closed)" if the connection failed. */
 const char *redis_call(redisContext *connection, const char *format, ...);
+/* The same text for a reply, which it frees. */
+const char *reply_text(redisReply *reply);
 
 /* A zombie counts as gone. */
 bool process_is_gone(pid_t pid);

@@ -1,0 +1,49 @@
+/*
+ * Whole nodes in the simulator, with a text client. A cluster, and every text that it returns,
+ * lasts until the test ends. Faults are made on `world` directly.
+ */
+#pragma once
+
+#include "base/link_faults.h"
+#include "node/node.h"
+#include "sim/client.h"
+#include "sim/disk.h"
+#include "tests/support/cluster.h"
+
+struct sim_cluster {
+    struct sim_world *world;
+    struct cluster_config config;
+    struct ring *ring;
+    struct node_options options;
+    /* The notices and warnings so far, as "node 3: ..." lines. */
+    struct buffer news;
+    /* Optional: sees each message, and returns false to lose it. */
+    bool (*filter)(struct sim_cluster *cluster, node_id from, node_id to, struct slice message);
+    void *filter_state;
+};
+
+/* Both return once it has settled. */
+struct sim_cluster *sim_cluster_start(unsigned node_count);
+struct sim_cluster *sim_cluster_start_with(const struct cluster_config *config, uint64_t seed);
+
+/* Runs until every running node knows whom it reaches, and none has work pending. */
+void sim_cluster_settle(struct sim_cluster *cluster);
+
+/* Kills it first if need be. */
+void sim_cluster_restart(struct sim_cluster *cluster, node_id id, bool wipe);
+void sim_cluster_partition(struct sim_cluster *cluster, struct node_set group);
+void sim_cluster_cut(struct sim_cluster *cluster, node_id from, node_id to);
+void sim_cluster_heal(struct sim_cluster *cluster);
+
+struct node_report sim_cluster_report(struct sim_cluster *cluster, node_id id);
+const node_id *sim_cluster_homes(const struct sim_cluster *cluster, const char *key);
+/* The lowest node above `after` that is not a home of the key. */
+node_id sim_cluster_stranger(const struct sim_cluster *cluster, const char *key, node_id after);
+
+/* Sends a command in hiredis's format on a new connection, and runs until the reply, which is
+ * returned as `redis_call` would. */
+const char *sim_call(struct sim_cluster *cluster, node_id id, const char *format, ...);
+
+/* The same in two halves, on a connection that the caller keeps. */
+void sim_send(struct sim_client *client, const char *format, ...);
+const char *sim_reply(struct sim_cluster *cluster, struct sim_client *client);
