@@ -126,7 +126,7 @@ void sim_disk_lose_power(struct sim_disk *disk, struct random *random)
             tear(file, random);
         }
     }
-    disk->synced_name_changes = disk->name_changes;
+    disk->synced_name_changes = disk->syncing_name_changes = disk->name_changes;
 }
 
 void sim_disk_set_capacity(struct sim_world *world, node_id id, uint64_t capacity_bytes)

@@ -131,7 +131,7 @@ void sim_file_sync(struct env *env, struct env_file *handle, void (*done)(void *
     buffer_append(&handle->sync_bytes,
                   slice_after(buffer_slice(&file->contents), handle->sync_offset));
     handle->written_since_from = SIZE_MAX;
-    handle->sync_name_changes = node->disk.name_changes;
+    handle->sync_name_changes = node->disk.syncing_name_changes = node->disk.name_changes;
     handle->done = done;
     handle->context = context;
     int64_t latency_ns = random_between(&node->world->random, SYNC_MIN_NS, SYNC_MAX_NS);
@@ -154,7 +154,8 @@ int sim_file_remove(struct env *env, const char *name)
         return ENOENT;
     }
     REQUIRE(file->handle == NULL);
-    if (file->created_at > disk->synced_name_changes) {
+    /* A node that never syncs must not pile up removed files. */
+    if (file->created_at > disk->syncing_name_changes) {
         sim_disk_delete(file);
     } else {
         file->removed_at = ++disk->name_changes;

@@ -26,6 +26,7 @@ struct sim_file {
 struct sim_disk {
     LIST_HEAD(, sim_file) files; /* newest first */
     uint64_t name_changes;
+    uint64_t syncing_name_changes; /* when the latest sync began */
     uint64_t synced_name_changes;
     uint64_t capacity_bytes;
     int64_t slowness_ns;
