@@ -1,6 +1,6 @@
 /*
  * Entries that share a position stay in one leaf, however many they are, so branches need no keys.
- * Nodes are allocated to fit, which keeps the tree's cost near 20 bytes an entry.
+ * Nodes are allocated to fit, which keeps the tree's cost near 25 bytes an entry.
  */
 #include "node/store/index.h"
 
@@ -9,7 +9,8 @@
 enum {
     LEAF_SLOTS_MAX = 64,
     BRANCHES_MAX = 32,
-    CAPACITY_STEP = 8,
+    CAPACITY_STEP = 16,
+    CACHE_LINE_BYTES = 64,
 };
 
 struct slot {
@@ -80,11 +81,15 @@ static bool find_slot(struct index_node *leaf, struct store_key key, size_t *at)
 {
     const struct slot *slots = slots_of(leaf);
     /* One burst of cache misses instead of a chain of them. */
-    for (size_t i = 0; i < MIN(leaf->count, LEAF_SLOTS_MAX); i += 64 / sizeof *slots) {
+    for (size_t i = 0; i < MIN(leaf->count, LEAF_SLOTS_MAX);
+         i += CACHE_LINE_BYTES / sizeof *slots) {
         __builtin_prefetch(&slots[i]);
     }
     size_t high = count_up_to(leaf, key.position);
-    size_t low = count_below(leaf, key.position);
+    size_t low = high > 0 && slots[high - 1].position == key.position ? high - 1 : high;
+    if (low > 0 && slots[low - 1].position == key.position) {
+        low = count_below(leaf, key.position);
+    }
     while (low < high) {
         *at = low + (high - low) / 2;
         const struct index_entry *entry = slots[*at].entry;
@@ -110,7 +115,7 @@ static struct index_node *create_node(bool is_leaf)
 static void fit(struct index_node **link, size_t count)
 {
     struct index_node *node = *link;
-    if (count > node->capacity || count + CAPACITY_STEP * (size_t)2 < node->capacity) {
+    if (count > node->capacity || count + CAPACITY_STEP * 3 / 2 < node->capacity) {
         size_t capacity = howmany(count, CAPACITY_STEP) * CAPACITY_STEP;
         *link = memory_resize(node, sizeof *node + capacity * item_bytes(node));
         (*link)->capacity = capacity & INT32_MAX;
