@@ -210,6 +210,7 @@ int64_t link_skew_at(const struct link_skew *skew, int64_t now_ns)
     if (skew->drift_ppb == 0) {
         return skew->offset_ns;
     }
+    const int64_t billion = SECOND;
     return skew->offset_ns +
-           (int64_t)((__int128)(now_ns - skew->since_ns) * skew->drift_ppb / SECOND);
+           (int64_t)((__int128)(now_ns - skew->since_ns) * skew->drift_ppb / billion);
 }

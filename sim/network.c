@@ -113,7 +113,7 @@ void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct sl
 void sim_network_announce_death(struct sim_node *node)
 {
     struct sim_world *world = node->world;
-    for (node_id id = 1; id <= world->options.node_count; id++) {
+    for (node_id id = 1; id <= (node_id)world->options.node_count; id++) {
         if (world->nodes[id].state != SIM_DEAD &&
             !link_faults_hide_death(&world->faults, node->id, node->env.incarnation, id)) {
             post_packet(node, &world->nodes[id], deliver_death, slice_of_text(""),

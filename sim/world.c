@@ -29,7 +29,7 @@ struct sim_world *sim_create(const struct sim_options *options)
 void sim_destroy(struct sim_world *world)
 {
     REQUIRE(world->in_turn == NULL);
-    for (node_id id = 1; id <= world->options.node_count; id++) {
+    for (node_id id = 1; id <= (node_id)world->options.node_count; id++) {
         sim_kill(world, id, true);
         sim_connections_free(&world->nodes[id]);
         sim_disk_wipe(world, id, "");

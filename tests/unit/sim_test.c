@@ -17,11 +17,11 @@ struct probe {
     struct env *env;
     uint64_t message_count;
     uint64_t last_number[2]; /* by lane */
-    bool lanes_crossed;
     struct node_set deaths;
     struct env_client *client;
     unsigned input_count;
     unsigned drained_count;
+    bool lanes_crossed;
     bool ended;
     bool gone;
     bool synced;
