@@ -13,7 +13,7 @@ set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET liburing>=2.3 libcrypto>=3 jansson libxxhash)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET liburing>=2.3 libcrypto>=3 jansson libxxhash hiredis)
 
 add_compile_definitions(_GNU_SOURCE RINGSIDE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)

@@ -3,9 +3,10 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/require.h"
+#include "launcher/folder.h"
+#include "node/io/clock.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,7 +14,6 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 
 struct process {
     struct run run;
@@ -98,9 +98,7 @@ void file_put(const char *path, const char *text)
 
 int64_t real_now_ns(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return clock_now_ns();
 }
 
 bool await_again(bool reached, int64_t since_ns, const char *file, int line, const char *condition)
@@ -233,19 +231,17 @@ const char *run_succeed(struct run *run)
     return run->out;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+void run_check_refused(const char *file, int line, const struct run *run, const char *message)
 {
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
+    test_check_contains(file, line, run->err, message);
+    test_check_equal(file, line, "the exit status", run->status, 1);
 }
 
 static void release_cluster(void *thing)
 {
     struct cluster *cluster = thing;
     reap(CONTAINER_OF(cluster_spawn(cluster, "stop"), struct process, run));
-    nftw(cluster->scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    folder_remove_tree(cluster->scratch);
 }
 
 struct cluster *cluster_create(void)
@@ -329,6 +325,17 @@ const char *cluster_path(const struct cluster *cluster, const char *name)
     return text_of("%s/%s", cluster->dir, name);
 }
 
+static redisContext *keep_if_connected(redisContext *connection)
+{
+    if (connection->err != 0) {
+        redisFree(connection);
+        return NULL;
+    }
+    fcntl(connection->fd, F_SETFD, FD_CLOEXEC);
+    redisSetTimeout(connection, (struct timeval){.tv_sec = PATIENCE_NS / SECOND});
+    return connection;
+}
+
 redisContext *cluster_try_connect(const struct cluster *cluster, unsigned id)
 {
     /* Through the open folder, whose own path may be too long for a socket address. */
@@ -341,13 +348,7 @@ redisContext *cluster_try_connect(const struct cluster *cluster, unsigned id)
     }
     redisContext *connection = redisConnectUnix(path);
     close(folder);
-    if (connection->err != 0) {
-        redisFree(connection);
-        return NULL;
-    }
-    fcntl(connection->fd, F_SETFD, FD_CLOEXEC);
-    redisSetTimeout(connection, (struct timeval){.tv_sec = PATIENCE_NS / SECOND});
-    return connection;
+    return keep_if_connected(connection);
 }
 
 static void release_connection(void *thing)
@@ -362,6 +363,11 @@ redisContext *cluster_connect(struct cluster *cluster, unsigned id)
         FAIL("node %u refuses connections (0 is the front door)", id);
     }
     return own(connection, release_connection);
+}
+
+redisContext *cluster_connect_port(int64_t port)
+{
+    return own(keep_if_connected(redisConnect("127.0.0.1", (int)port)), release_connection);
 }
 
 static void describe_reply(struct buffer *out, const redisReply *reply)

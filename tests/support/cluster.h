@@ -26,6 +26,9 @@
          await_again((condition), await_since_ns, __FILE__, __LINE__, #condition);) {              \
     }
 
+/* The run ended with 1, and its standard error holds `message`. */
+#define CHECK_REFUSED(run, message) run_check_refused(__FILE__, __LINE__, run, message)
+
 enum {
     FRONT_DOOR = 0
 };
@@ -64,6 +67,7 @@ struct run *cluster_spawn_words(struct cluster *cluster, const char *const *word
 const char *run_output(struct run *run);
 struct run *run_finish(struct run *run);
 const char *run_succeed(struct run *run);
+void run_check_refused(const char *file, int line, const struct run *run, const char *message);
 
 /* A fresh `status --json`; a node's entry in one; and values from one. */
 json_t *cluster_status(struct cluster *cluster);
@@ -82,6 +86,8 @@ const char *cluster_path(const struct cluster *cluster, const char *name);
 
 /* To a node, or to the FRONT_DOOR. */
 redisContext *cluster_connect(struct cluster *cluster, unsigned id);
+/* To a port on 127.0.0.1. Null if the connection is refused. */
+redisContext *cluster_connect_port(int64_t port);
 /* For any thread. Null if the connection is refused; the caller frees it with redisFree. */
 redisContext *cluster_try_connect(const struct cluster *cluster, unsigned id);
 

@@ -1,0 +1,83 @@
+/*
+ * What can be done to a cluster. One table declares each command, and yields its parsing, its help
+ * and its usage errors. Commands with a `step` run on any driver (action.h); the others start or
+ * stop a driver, and so belong to whoever reads the line.
+ */
+#pragma once
+
+#include "control/command/options.h"
+#include "control/command/selector.h"
+
+/* In the order of the help. */
+enum command_id {
+    COMMAND_FOREGROUND, /* no command word */
+    COMMAND_START,
+    COMMAND_STOP,
+    COMMAND_EXEC,
+    COMMAND_STATUS,
+    COMMAND_WAIT,
+    COMMAND_KILL,
+    COMMAND_RESTART,
+    COMMAND_PAUSE,
+    COMMAND_RESUME,
+    COMMAND_PUT,
+    COMMAND_GET,
+    COMMAND_DEL,
+    COMMAND_WHERE,
+    COMMAND_HELP,
+    COMMAND_COUNT,
+};
+
+enum operand_kind {
+    OPERAND_END,
+    OPERAND_NODES,
+    OPERAND_KEY,
+    OPERAND_VALUE,
+    OPERAND_TOPIC,   /* optional */
+    OPERAND_PROGRAM, /* and every word after it */
+};
+
+enum {
+    COMMAND_OPERANDS_MAX = 2
+};
+
+struct action;
+
+struct command_spec {
+    const char *name;
+    enum operand_kind operands[COMMAND_OPERANDS_MAX + 1];
+    uint64_t options; /* an OPTION_BIT for each */
+    /* Does what can be done now, and returns true when the command is over. */
+    bool (*step)(struct action *action);
+    const char *summary;
+    const char *details;
+};
+
+extern const struct command_spec command_specs[COMMAND_COUNT];
+
+/* It points into the words that it was parsed from. */
+struct command {
+    const char *program; /* the name to use in messages */
+    enum command_id id;
+    struct options options;
+    const char *operands[COMMAND_OPERANDS_MAX];
+    const char *const *program_words; /* an OPERAND_PROGRAM and what follows it */
+    /* The NODES operand, or --via. */
+    bool has_nodes;
+    struct selector nodes;
+    /* For COMMAND_HELP, which --help also gives. */
+    enum command_id topic;
+};
+
+/* `words` ends with a null. Options may stand anywhere before a "--". A failure is wrong usage. */
+bool command_parse(const char *program, const char *const *words, struct command *command,
+                   struct error *error);
+
+/* The options that a command takes, those common to all included. */
+uint64_t command_options(enum command_id id);
+
+/* As "cluster kill NODES". */
+void command_synopsis(struct buffer *out, const char *program, enum command_id id);
+
+/* COMMAND_FOREGROUND gives the overview. */
+void command_help(struct buffer *out, const char *program, enum command_id id);

@@ -1,0 +1,70 @@
+/*
+ * What commands need of a cluster, be it real or simulated. A driver keeps `view` true, and calls
+ * driver_notify when there is news. No operation blocks, or calls back before it returns.
+ */
+#pragma once
+
+#include "control/command/view.h"
+
+#include <jansson.h>
+#include <sys/queue.h>
+
+struct driver;
+
+/* A client's connection to a node. The driver adds to it, and then starts `wake`. */
+struct driver_stream {
+    struct buffer input;
+    bool ended;
+    struct timer *wake;
+};
+
+struct driver_operations {
+    /* The clock of `timers`, and of the times in reports. */
+    int64_t (*now_ns)(struct driver *driver);
+
+    /* Each takes effect soon, and `view` shows when. None is given a node that is down. */
+    void (*kill)(struct driver *driver, node_id id);
+    void (*pause)(struct driver *driver, node_id id);
+    void (*resume)(struct driver *driver, node_id id);
+    /* Of nodes that are down. With `wipe` they lose their keys first, and keep their votes. */
+    bool (*start)(struct driver *driver, const struct node_set *nodes, bool wipe,
+                  struct error *error);
+
+    /* Asks every node for a fresh report. Returns a number for the request. */
+    uint64_t (*request_reports)(struct driver *driver);
+    /* False until the node has answered that request. Then its report is in `view`. */
+    bool (*collect_report)(struct driver *driver, node_id id, uint64_t request);
+    /* A new object with what `status` shows of this driver's own: of a node, or of the whole for
+     * NODE_NONE. */
+    json_t *(*describe)(struct driver *driver, node_id id);
+
+    /* Null if the node takes no connection. */
+    struct driver_stream *(*connect)(struct driver *driver, node_id id, struct timer *wake);
+    void (*send)(struct driver_stream *stream, struct slice bytes);
+    void (*disconnect)(struct driver_stream *stream);
+};
+
+/* One who wants `wake` fired at every driver_notify. */
+struct driver_waiter {
+    struct timer wake;
+    LIST_ENTRY(driver_waiter) link;
+};
+
+struct driver {
+    const struct driver_operations *operations;
+    const struct cluster_config *config;
+    struct cluster_view view;
+    struct timer_heap *timers;
+    LIST_HEAD(, driver_waiter) waiters;
+};
+
+static inline int64_t driver_now_ns(struct driver *driver)
+{
+    return driver->operations->now_ns(driver);
+}
+
+/* For implementations: `view` has changed, or a report has come. */
+void driver_notify(struct driver *driver);
+
+/* A JSON string for a text, such as a path, that need not be UTF-8. */
+json_t *driver_json_text(const char *text);

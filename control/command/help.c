@@ -1,0 +1,95 @@
+#include "control/command/command.h"
+
+enum {
+    COMMAND_COLUMN = 24,
+    OPTION_COLUMN = 26,
+};
+
+static const char *const operand_names[] = {
+    [OPERAND_NODES] = "NODES",           [OPERAND_KEY] = "KEY",
+    [OPERAND_VALUE] = "VALUE",           [OPERAND_TOPIC] = "[COMMAND]",
+    [OPERAND_PROGRAM] = "-- COMMAND...",
+};
+
+static void append_operands(struct buffer *out, enum command_id id)
+{
+    for (const enum operand_kind *kind = command_specs[id].operands; *kind != OPERAND_END; kind++) {
+        buffer_printf(out, " %s", operand_names[*kind]);
+    }
+}
+
+void command_synopsis(struct buffer *out, const char *program, enum command_id id)
+{
+    buffer_printf(out, "%s %s%s[OPTIONS]", program, command_specs[id].name,
+                  id != COMMAND_FOREGROUND ? " " : "");
+    append_operands(out, id);
+}
+
+static void append_in_column(struct buffer *out, size_t line_start, int column, const char *text)
+{
+    buffer_printf(out, "%*s%s", MAX(1, column - (int)(out->size - line_start)), "", text);
+}
+
+static void list_commands(struct buffer *out)
+{
+    buffer_append_text(out, "\nCommands:\n");
+    for (enum command_id id = 0; id < COMMAND_COUNT; id++) {
+        size_t line_start = out->size;
+        buffer_printf(out, "  %s", id != COMMAND_FOREGROUND ? command_specs[id].name : "(none)");
+        append_operands(out, id);
+        append_in_column(out, line_start, COMMAND_COLUMN, command_specs[id].summary);
+        buffer_append_text(out, "\n");
+    }
+}
+
+static void list_options(struct buffer *out, uint64_t options)
+{
+    buffer_append_text(out, "\nOptions:\n");
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        const struct option_spec *spec = &option_specs[id];
+        size_t line_start = out->size;
+        if (!(options & OPTION_BIT(id))) {
+            continue;
+        }
+        buffer_printf(out, "  %s", spec->name);
+        if (spec->alias != NULL) {
+            buffer_printf(out, ", %s", spec->alias);
+        }
+        if (spec->operand != NULL) {
+            buffer_printf(out, " %s", spec->operand);
+        }
+        append_in_column(out, line_start, OPTION_COLUMN, spec->help);
+        if (spec->fallback != NULL) {
+            buffer_printf(out, " [%s]", spec->fallback);
+        }
+        buffer_append_text(out, spec->stored ? " *\n" : "\n");
+    }
+    if (options & OPTION_BIT(OPTION_NODES)) {
+        buffer_append_text(out, "\n* Stored with the data. Omitted, it keeps its stored value.\n");
+    }
+}
+
+void command_help(struct buffer *out, const char *program, enum command_id id)
+{
+    const struct command_spec *spec = &command_specs[id];
+    buffer_append_text(out, "Usage: ");
+    command_synopsis(out, program, id);
+    if (id == COMMAND_FOREGROUND) {
+        buffer_printf(out,
+                      "\n       %s COMMAND [OPTIONS] ...\n\n"
+                      "Runs a replicated key-value store, with a leader and locks, as processes on "
+                      "this machine.\nTry '%s -n 16', then 'redis-cli -s "
+                      "cluster-data/cluster.sock'.\n",
+                      program, program);
+        list_commands(out);
+    } else {
+        buffer_printf(out, "\n\n%c%s.\n", spec->summary[0] - 'a' + 'A', spec->summary + 1);
+    }
+    if (spec->details != NULL) {
+        buffer_printf(out, "%s\n", spec->details);
+    }
+    if (id == COMMAND_FOREGROUND || spec->operands[0] == OPERAND_NODES) {
+        buffer_append_text(out, "\nNODES is " SELECTOR_FORMS ".\n");
+    }
+    list_options(out, command_options(id));
+}

@@ -1,0 +1,193 @@
+#include "control/command/options.h"
+
+#include "base/require.h"
+#include "control/command/selector.h"
+#include "control/command/words.h"
+
+#include <inttypes.h>
+#include <strings.h>
+#include <xxhash.h>
+
+enum {
+    WEIGHT_MAX = 1000,
+    WEIGHT_DECIMALS = 3,
+};
+
+static bool parse_number(const struct option_spec *spec, struct option_value *value,
+                         struct error *error)
+{
+    return (word_to_number(slice_of_text(value->text), spec->max, &value->number) &&
+            value->number >= spec->min) ||
+           error_set(error, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not %s",
+                     spec->name, spec->min, spec->max, word_quote(value->text).text);
+}
+
+static bool parse_choice(const struct option_spec *spec, struct option_value *value,
+                         struct error *error)
+{
+    struct slice rest = slice_of_text(spec->operand);
+    for (value->number = 0; rest.size > 0; value->number++) {
+        struct slice choice;
+        word_split(&rest, '|', &choice);
+        if (strlen(value->text) == choice.size &&
+            strncasecmp(value->text, (const char *)choice.data, choice.size) == 0) {
+            return true;
+        }
+    }
+    return error_set(error, "%s takes %s, not %s", spec->name, spec->operand,
+                     word_quote(value->text).text);
+}
+
+static bool parse_duration(const struct option_spec *spec, struct option_value *value,
+                           struct error *error)
+{
+    int64_t duration_ns = 0;
+    if (!duration_parse(value->text, &duration_ns)) {
+        return error_set(error, "%s takes a duration with its unit, such as 250ms or 30s, not %s",
+                         spec->name, word_quote(value->text).text);
+    }
+    value->number = (uint64_t)duration_ns;
+    return true;
+}
+
+static bool parse_path(const struct option_spec *spec, struct option_value *value,
+                       struct error *error)
+{
+    return value->text[0] != '\0' ||
+           error_set(error, "%s takes a path, not an empty word", spec->name);
+}
+
+static bool parse_node(const struct option_spec *spec, struct option_value *value,
+                       struct error *error)
+{
+    struct selector selector;
+    return (selector_parse(value->text, &selector, error) && selector.kind != SELECTOR_ALL &&
+            node_set_count(&selector.ids) <= 1) ||
+           error_set(error, "%s takes one node, as 7, leader or owner:KEY, not %s", spec->name,
+                     word_quote(value->text).text);
+}
+
+/* In thousandths, or 0 if it is malformed. */
+static uint32_t read_weight(struct slice decimals)
+{
+    struct slice digits;
+    uint64_t whole = 0;
+    uint64_t fraction = 0;
+    word_split(&decimals, '.', &digits);
+    if ((digits.size > 0 && !word_to_number(digits, WEIGHT_MAX, &whole)) ||
+        (decimals.size > 0 && !word_to_number(decimals, UINT64_MAX, &fraction)) ||
+        decimals.size > WEIGHT_DECIMALS) {
+        return 0;
+    }
+    for (size_t i = decimals.size; i < WEIGHT_DECIMALS; i++) {
+        fraction *= 10;
+    }
+    uint64_t weight = whole * RING_WEIGHT_UNIT + fraction;
+    return weight <= (uint64_t)WEIGHT_MAX * RING_WEIGHT_UNIT ? (uint32_t)weight : 0;
+}
+
+unsigned options_read_weights(const char *text, uint32_t *weights)
+{
+    struct slice rest = slice_of_text(text);
+    unsigned count = 0;
+    for (bool more = true; more; count++) {
+        struct slice part;
+        more = word_split(&rest, ',', &part);
+        if (count == NODE_ID_MAX || (weights[count] = read_weight(part)) == 0) {
+            return 0;
+        }
+    }
+    return count;
+}
+
+static bool parse_weights(const struct option_spec *spec, struct option_value *value,
+                          struct error *error)
+{
+    uint32_t weights[NODE_ID_MAX];
+    unsigned count = options_read_weights(value->text, weights);
+    if (count == 0) {
+        return error_set(error,
+                         "%s takes one number from 0.001 to %d for each node, as 1,1,2.5, not %s",
+                         spec->name, WEIGHT_MAX, word_quote(value->text).text);
+    }
+    /* A digest, which stays 0 for weights that are the default ones. */
+    while (count > 0 && weights[count - 1] == RING_WEIGHT_UNIT) {
+        count--;
+    }
+    value->number = count > 0 ? XXH3_64bits(weights, count * sizeof *weights) : 0;
+    return true;
+}
+
+#define NUMBER(word, low, high)                                                                    \
+    .operand = (word), .parse = parse_number, .min = (low), .max = (high)
+#define CHOICE(choices) .operand = (choices), .parse = parse_choice
+
+const struct option_spec option_specs[OPTION_COUNT] = {
+    [OPTION_NODES] = {"-n", "--nodes", NUMBER("N", 1, 256), .fallback = "5", .stored = true,
+                      .help = "how many nodes, from 1 to 256"},
+    [OPTION_TEMP] = {"--temp", .help = "start empty, sync nothing, discard the data at the end"},
+    [OPTION_FSYNC] = {"--fsync", CHOICE("always|off"), .fallback = "always",
+                      .help = "sync each write before acknowledging it"},
+    [OPTION_REPLICAS] = {"--replicas", NUMBER("N", 1, RING_REPLICAS_MAX), .fallback = "3",
+                         .stored = true, .help = "copies of each key"},
+    [OPTION_READ_QUORUM] = {"-r", NUMBER("R", 1, RING_REPLICAS_MAX), .fallback = "2",
+                            .help = "copies that answer a read"},
+    [OPTION_WRITE_QUORUM] = {"-w", NUMBER("W", 1, RING_REPLICAS_MAX), .fallback = "2",
+                             .help = "copies that acknowledge a write"},
+    [OPTION_VNODES] = {"--vnodes", NUMBER("N", 1, RING_POINTS_MAX), .fallback = "256",
+                       .stored = true, .help = "virtual nodes for each unit of weight"},
+    [OPTION_WEIGHTS] = {"--weights", .operand = "1,1,2", .parse = parse_weights, .stored = true,
+                        .help = "one weight for each node; all 1 if omitted"},
+    [OPTION_PLACEMENT] = {"--placement", CHOICE("random"), .fallback = "random", .stored = true,
+                          .help = "how virtual nodes are placed"},
+    [OPTION_ELECTION] = {"--election", CHOICE("bully"), .fallback = "bully",
+                         .help = "how the leader is elected"},
+    [OPTION_MUTEX] = {"--mutex", CHOICE("token-ring"), .fallback = "token-ring",
+                      .help = "how locks are granted"},
+    [OPTION_SEED] = {"--seed", NUMBER("S", 0, UINT64_MAX), .fallback = "1", .stored = true,
+                     .help = "fixes the ring and every random choice"},
+    [OPTION_IO] = {"--io", CHOICE("uring|epoll"), .fallback = "uring",
+                   .help = "the nodes' loop; epoll where io_uring is refused"},
+    [OPTION_TRANSPORT] = {"--transport", CHOICE("shm|socket"), .fallback = "shm",
+                          .help = "what carries messages between nodes"},
+    [OPTION_PORT] = {"--port", NUMBER("P", 0, UINT16_MAX),
+                     .help = "also listen on 127.0.0.1:P, node i on P+i; 0 picks free ports"},
+    [OPTION_PASSWORD_FILE] = {"--password-file", .operand = "FILE", .parse = parse_path,
+                              .help = "clients must AUTH with the line in this file"},
+    [OPTION_TIMEOUT] = {"--timeout", .operand = "DURATION", .parse = parse_duration,
+                        .fallback = "30s", .help = "when to give up"},
+    [OPTION_VIEWS] = {"--views", .help = "wait only until nodes know who is there and who leads"},
+    [OPTION_WIPE] = {"--wipe", .help = "the nodes lose their keys, and keep their votes"},
+    [OPTION_VIA] = {"--via", .operand = "NODE", .parse = parse_node,
+                    .help = "the node to ask; one of the key's homes if omitted"},
+    [OPTION_JSON] = {"--json", .help = "print JSON"},
+    [OPTION_DIR] = {"--dir", .operand = "DIR", .parse = parse_path, .fallback = "cluster-data",
+                    .help = "the cluster's folder; also set by CLUSTER_DIR"},
+    [OPTION_HELP] = {"--help", "-h", .help = "show this help"},
+    [OPTION_VERSION] = {"--version", .help = "show the version"},
+};
+
+bool options_set(struct options *options, enum option_id id, const char *text, struct error *error)
+{
+    const struct option_spec *spec = &option_specs[id];
+    options->values[id] = (struct option_value){.given = true, .text = text};
+    return spec->parse == NULL || spec->parse(spec, &options->values[id], error);
+}
+
+struct options options_default(void)
+{
+    struct options options = {0};
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (option_specs[id].fallback != NULL) {
+            struct error error;
+            REQUIRE(options_set(&options, id, option_specs[id].fallback, &error));
+            options.values[id].given = false;
+        }
+    }
+    return options;
+}
+
+bool options_chose(const struct options *options, enum option_id id, const char *choice)
+{
+    return strcasecmp(options->values[id].text, choice) == 0;
+}

@@ -1,0 +1,76 @@
+/* Every option, declared once: its row gives its parsing, its default and its line of help. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* In the order of the help. */
+enum option_id {
+    OPTION_NODES,
+    OPTION_TEMP,
+    OPTION_FSYNC,
+    OPTION_REPLICAS,
+    OPTION_READ_QUORUM,
+    OPTION_WRITE_QUORUM,
+    OPTION_VNODES,
+    OPTION_WEIGHTS,
+    OPTION_PLACEMENT,
+    OPTION_ELECTION,
+    OPTION_MUTEX,
+    OPTION_SEED,
+    OPTION_IO,
+    OPTION_TRANSPORT,
+    OPTION_PORT,
+    OPTION_PASSWORD_FILE,
+
+    OPTION_TIMEOUT,
+    OPTION_VIEWS,
+    OPTION_WIPE,
+    OPTION_VIA,
+    OPTION_JSON,
+    OPTION_DIR,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_COUNT,
+};
+
+#define OPTION_BIT(id) (UINT64_C(1) << (id))
+/* Those that describe a new cluster. */
+#define OPTIONS_OF_START (OPTION_BIT(OPTION_TIMEOUT) - 1)
+
+struct option_value {
+    bool given;
+    const char *text; /* null for a flag, or if there is neither a value nor a default */
+    /* A number, a duration in nanoseconds, or the index of a choice. Equal for equal values. */
+    uint64_t number;
+};
+
+struct option_spec {
+    const char *name;
+    const char *alias;
+    /* What follows it in the help: for a choice, the choices, as "a|b". Null for a flag. */
+    const char *operand;
+    bool (*parse)(const struct option_spec *spec, struct option_value *value, struct error *error);
+    uint64_t min;
+    uint64_t max;
+    const char *fallback;
+    /* It shapes the ring, and so is kept with the data. */
+    bool stored;
+    const char *help;
+};
+
+extern const struct option_spec option_specs[OPTION_COUNT];
+
+struct options {
+    struct option_value values[OPTION_COUNT];
+};
+
+struct options options_default(void);
+
+/* Keeps `text`, which is null for a flag. */
+bool options_set(struct options *options, enum option_id id, const char *text, struct error *error);
+
+bool options_chose(const struct options *options, enum option_id id, const char *choice);
+
+/* Reads "1,1,2.5" into at most NODE_ID_MAX weights. Returns how many, or 0 if it is malformed. */
+unsigned options_read_weights(const char *text, uint32_t *weights);

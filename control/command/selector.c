@@ -1,0 +1,73 @@
+#include "control/command/selector.h"
+
+#include "control/command/words.h"
+
+#include <strings.h>
+
+static const char owner_prefix[] = "owner:";
+
+static bool parse_ids(struct slice rest, struct node_set *ids)
+{
+    for (bool more = true; more;) {
+        struct slice range;
+        struct slice start;
+        more = word_split(&rest, ',', &range);
+        struct slice end = word_split(&range, '-', &start) ? range : start;
+        uint64_t first = 0;
+        uint64_t last = 0;
+        if (!word_to_number(start, NODE_ID_MAX, &first) ||
+            !word_to_number(end, NODE_ID_MAX, &last) || first == NODE_NONE || first > last) {
+            return false;
+        }
+        struct node_set named = node_set_range((node_id)first, (node_id)last);
+        *ids = node_set_union(ids, &named);
+    }
+    return true;
+}
+
+bool selector_parse(const char *text, struct selector *selector, struct error *error)
+{
+    *selector = (struct selector){.kind = SELECTOR_IDS};
+    if (strcasecmp(text, "all") == 0) {
+        selector->kind = SELECTOR_ALL;
+    } else if (strcasecmp(text, "leader") == 0) {
+        selector->kind = SELECTOR_LEADER;
+    } else if (strncasecmp(text, owner_prefix, strlen(owner_prefix)) == 0) {
+        selector->kind = SELECTOR_OWNER;
+        selector->key = text + strlen(owner_prefix);
+    } else if (!parse_ids(slice_of_text(text), &selector->ids)) {
+        return error_set(error, "%s names no nodes; they count from 1, so write " SELECTOR_FORMS,
+                         word_quote(text).text);
+    }
+    return true;
+}
+
+bool selector_resolve(const struct selector *selector, const struct cluster_view *view,
+                      struct node_set *nodes, struct error *error)
+{
+    *nodes = selector->ids;
+    switch (selector->kind) {
+    case SELECTOR_IDS:
+        if (node_set_highest(nodes) > view->node_count) {
+            return error_set(error, "there is no node %u; this cluster's ids run from 1 to %u",
+                             node_set_next(nodes, view->node_count), view->node_count);
+        }
+        break;
+    case SELECTOR_ALL:
+        *nodes = node_set_range(1, view->node_count);
+        break;
+    case SELECTOR_LEADER:
+        *nodes = view_leaders(view);
+        if (node_set_count(nodes) != 1) {
+            return error_set(error,
+                             "there is %s leader at the moment; wait for the election, or "
+                             "name a node by its id",
+                             node_set_is_empty(nodes) ? "no" : "more than one");
+        }
+        break;
+    case SELECTOR_OWNER:
+        node_set_add(nodes, view_homes(view, selector->key)[0]);
+        break;
+    }
+    return true;
+}

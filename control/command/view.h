@@ -1,0 +1,56 @@
+/*
+ * A cluster as its driver sees it: the truth about each node, beside what that node last reported.
+ * Everything here is a pure function of that data.
+ */
+#pragma once
+
+#include "node/node.h"
+
+enum node_state {
+    NODE_DOWN,
+    NODE_UP,
+    NODE_PAUSED,
+};
+
+struct node_view {
+    enum node_state state;
+    /* Rises at every start. */
+    uint32_t incarnation;
+    /* This incarnation has read its files and taken up its work. */
+    bool started;
+    /* The nodes with which the network lets it exchange nothing, or only one way. Symmetric. */
+    struct node_set cut;
+    /* It is running, but left a recent request for a report unanswered. */
+    bool silent;
+    struct node_report report;
+    /* Why this incarnation ended by itself, or "". */
+    struct error failure;
+};
+
+struct cluster_view {
+    const struct ring *ring;
+    node_id node_count;
+    struct node_view *nodes; /* by id */
+    /* When the truth last changed. */
+    int64_t changed_ns;
+};
+
+const char *node_state_name(enum node_state state);
+
+struct node_set view_nodes_in(const struct cluster_view *view, enum node_state state);
+
+/* Running, started and answering, so that its report can be believed. */
+bool view_is_serving(const struct cluster_view *view, node_id id);
+
+/* The serving nodes that say they lead. */
+struct node_set view_leaders(const struct cluster_view *view);
+
+const node_id *view_homes(const struct cluster_view *view, const char *key);
+
+/* Every running node knows whom it can reach, and names the true leader of its group: the highest
+ * voter that reaches a majority of the members' votes, or nobody. If not, `why` tells of one node
+ * that is behind. */
+bool view_is_agreed(const struct cluster_view *view, struct error *why);
+
+/* Agreed, nobody is busy, and no write that began by `since_ns` is still on its way to a home. */
+bool view_is_settled(const struct cluster_view *view, int64_t since_ns, struct error *why);

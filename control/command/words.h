@@ -1,0 +1,27 @@
+/* The words that users type: reading numbers from them, quoting them, and guessing at typos. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Decimal digits and nothing else, up to `max`. */
+bool word_to_number(struct slice word, uint64_t max, uint64_t *number);
+
+/* Takes what comes before the first `separator` off `rest`, with the separator. False if there is
+ * none, and `part` is then all of `rest`. */
+bool word_split(struct slice *rest, char separator, struct slice *part);
+
+struct quoted_word {
+    char text[256];
+};
+
+/* In single quotes, printable, and cut short if it is long. */
+struct quoted_word word_quote(const char *word);
+
+/* The known word that is closest to a mistyped one. Set `typed`, and offer every known word. */
+struct word_guess {
+    const char *typed;
+    const char *best; /* null if none is close */
+    size_t distance;
+};
+
+void word_guess_offer(struct word_guess *guess, const char *known);

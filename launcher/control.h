@@ -1,0 +1,23 @@
+/*
+ * The control socket, over which a command line is run in the launcher. The launcher greets with
+ * one byte, the protocol's version. The client sends its name and its words, and gets the result;
+ * hanging up cancels the command.
+ */
+#pragma once
+
+#include "control/command/action.h"
+
+enum {
+    CONTROL_VERSION = 1,
+    /* A request is its length in four bytes, then each word with its NUL. */
+    CONTROL_REQUEST_BYTES_MAX = 4 << 20,
+};
+
+/* True if a launcher greets within `patience_ns`. */
+bool control_answers(int folder, int64_t patience_ns);
+
+/* Not reaching the launcher is a failure like any other. The caller frees the result's parts. */
+struct action_result control_call(const char *folder_name, const char *program,
+                                  const char *const *words);
+
+void control_encode_result(struct buffer *out, const struct action_result *result);

@@ -1,0 +1,91 @@
+#include "launcher/door.h"
+
+#include "node/io/sockets.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define RETRY_NS (5 * MILLISECOND)
+/* This port may have been a node's in a cluster that was killed a moment ago. */
+#define PORT_PATIENCE_NS SECOND
+
+static const char nobody_home[] = "-UNAVAILABLE every node is dead or paused\r\n";
+
+/* False if the connection must wait. */
+static bool place(struct door *door, int connection)
+{
+    const struct cluster_view *view = &door->supervisor->driver.view;
+    bool anybody_up = false;
+    for (node_id tried = 0, id = door->last_served; tried < view->node_count; tried++) {
+        id = (node_id)(id % view->node_count + 1);
+        const struct node_view *node = &view->nodes[id];
+        anybody_up |= node->state == NODE_UP;
+        if (node->state == NODE_UP && node->started &&
+            fleet_hand_over(door->supervisor->fleet, id, connection)) {
+            door->last_served = id;
+            return true;
+        }
+    }
+    if (!anybody_up) {
+        send(connection, nobody_home, strlen(nobody_home), MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+    return !anybody_up;
+}
+
+static void place_waiting(void *context)
+{
+    struct door *door = context;
+    supervisor_observe(door->supervisor);
+    while (door->waiting.count > 0 && place(door, door->waiting.items[door->waiting.count - 1])) {
+        close(door->waiting.items[--door->waiting.count]);
+    }
+    bool held_up = door->waiting.count > 0;
+    if (held_up) {
+        env_start_timer(door->supervisor->env, &door->retry, RETRY_NS);
+    }
+    /* Later ones wait in the kernel's queue, which is bounded. */
+    for (size_t i = 0; i < door->listener_count; i++) {
+        (held_up ? loop_stop : loop_start)(door->supervisor->loop, &door->listeners[i].source,
+                                           LOOP_ACCEPT);
+    }
+}
+
+static void accepted(void *context, int connection)
+{
+    struct door *door = context;
+    ARRAY_PUSH(&door->waiting, connection);
+    place_waiting(door);
+}
+
+bool door_listen(struct door *door, const struct folder *folder, const char *tcp_address,
+                 uint16_t *port, struct error *error)
+{
+    *door = (struct door){.retry = timer_make(place_waiting, door)};
+    int listener = sockets_listen_unix(folder->fd, FOLDER_FRONT_DOOR);
+    if (listener < 0) {
+        return error_set(error, "cannot listen on %s/" FOLDER_FRONT_DOOR ": %s", folder->name,
+                         strerror(errno));
+    }
+    door->sockets[door->listener_count++] = listener;
+    if (tcp_address != NULL) {
+        listener = sockets_listen_tcp(tcp_address, port, PORT_PATIENCE_NS);
+        if (listener < 0) {
+            return error_set(error,
+                             "cannot listen on %s:%u: %s; choose another --port, or --port 0 for "
+                             "free ones",
+                             tcp_address, *port, strerror(errno));
+        }
+        door->sockets[door->listener_count++] = listener;
+    }
+    return true;
+}
+
+void door_open(struct door *door, struct supervisor *supervisor)
+{
+    door->supervisor = supervisor;
+    for (size_t i = 0; i < door->listener_count; i++) {
+        listener_open(&door->listeners[i], supervisor->env, supervisor->loop, door->sockets[i],
+                      accepted, door);
+    }
+}

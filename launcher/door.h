@@ -1,0 +1,27 @@
+/* The front door: hands each new connection in turn to a node that is neither dead nor paused. */
+#pragma once
+
+#include "launcher/supervisor.h"
+#include "node/io/listener.h"
+
+enum {
+    DOOR_LISTENERS_MAX = 2
+};
+
+struct door {
+    struct supervisor *supervisor;
+    int sockets[DOOR_LISTENERS_MAX];
+    struct listener listeners[DOOR_LISTENERS_MAX];
+    size_t listener_count;
+    node_id last_served;
+    /* Connections that wait for a busy node to have room. */
+    ARRAY(int) waiting;
+    struct timer retry;
+};
+
+/* Takes the addresses; clients queue until door_open. `tcp_address` may be null, and a `*port` of
+ * 0 is replaced by a free one. */
+bool door_listen(struct door *door, const struct folder *folder, const char *tcp_address,
+                 uint16_t *port, struct error *error);
+
+void door_open(struct door *door, struct supervisor *supervisor);

@@ -1,0 +1,165 @@
+#include "launcher/stored.h"
+
+#include "base/env.h"
+#include "control/command/config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define NEXT_CLUSTER_FILE FOLDER_CLUSTER_FILE ".new"
+
+enum {
+    FORMAT = 1,
+    /* Most restarts then write nothing, and a million launchers fit in the numbers there are. */
+    INCARNATIONS_RESERVED = 16,
+    INCARNATION_MAX = (1 << ENV_INCARNATION_BITS) - 1,
+};
+
+static json_t *encode_options(const struct options *options)
+{
+    json_t *encoded = json_object();
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (option_specs[id].stored && options->values[id].text != NULL) {
+            json_object_set_new(encoded, option_specs[id].name,
+                                json_string(options->values[id].text));
+        }
+    }
+    return encoded;
+}
+
+static bool decode_options(const json_t *encoded, struct options *options)
+{
+    size_t known = 0;
+    struct error unused;
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        const char *text = json_string_value(json_object_get(encoded, option_specs[id].name));
+        known += text != NULL && option_specs[id].stored && options_set(options, id, text, &unused);
+    }
+    return known == json_object_size(encoded) && options->values[OPTION_NODES].given;
+}
+
+static bool decode(struct stored *stored, json_t *document, struct options *options,
+                   struct error *error)
+{
+    const char *name = stored->folder->name;
+    json_t *format = json_object_get(document, "ringside_format");
+    if (json_is_integer(format) && json_integer_value(format) != FORMAT) {
+        return error_set(error,
+                         "%s/" FOLDER_CLUSTER_FILE " has format version %lld, and this program "
+                         "reads only %d; use the version that wrote it, or another --dir",
+                         name, json_integer_value(format), FORMAT);
+    }
+    int founding = 0;
+    json_int_t mark = 0;
+    json_t *encoded = NULL;
+    if (!json_is_integer(format) ||
+        json_unpack(document, "{s:b, s:I, s:o}", "founding", &founding, "incarnation", &mark,
+                    "options", &encoded) != 0 ||
+        mark < 0 || mark > INCARNATION_MAX || !decode_options(encoded, options)) {
+        return error_set(error,
+                         "%s/" FOLDER_CLUSTER_FILE " is damaged, or is not Ringside's; restore it, "
+                         "or choose another --dir",
+                         name);
+    }
+    stored->options = json_incref(encoded);
+    stored->founding = founding;
+    stored->incarnation = stored->incarnation_mark = (uint32_t)mark;
+    return true;
+}
+
+bool stored_open(struct stored *stored, const struct folder *folder, struct options *options,
+                 struct error *error)
+{
+    *stored = (struct stored){.folder = folder, .founding = true};
+    int file = openat(folder->fd, FOLDER_CLUSTER_FILE, O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        if (errno != ENOENT || folder->has_node_data) {
+            return error_set(error,
+                             "cannot read %s/" FOLDER_CLUSTER_FILE ", which describes the data "
+                             "there: %s; restore it, or choose another --dir",
+                             folder->name, strerror(errno));
+        }
+        stored->options = encode_options(options);
+        return true;
+    }
+    json_t *document = json_loadfd(file, 0, NULL);
+    close(file);
+    struct options kept = options_default();
+    bool decoded = decode(stored, document, &kept, error);
+    json_decref(document);
+    struct options merged = *options;
+    if (decoded && options_inherit(&merged, &kept, error)) {
+        *options = merged;
+        return true;
+    }
+    if (!decoded || !stored->founding) {
+        return false;
+    }
+    /* A first start that failed has nothing to keep, and must not bind the next attempt. */
+    folder_forget_nodes(folder);
+    json_decref(stored->options);
+    stored->options = encode_options(options);
+    return true;
+}
+
+static bool write_synced(int folder, const char *name, const char *text)
+{
+    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        return false;
+    }
+    bool written = dprintf(fd, "%s\n", text) > 0 && fsync(fd) == 0;
+    int failure = errno;
+    close(fd);
+    errno = failure;
+    return written;
+}
+
+static bool save(const struct stored *stored, bool founding, uint32_t mark, struct error *error)
+{
+    if (stored->folder == NULL) {
+        return true;
+    }
+    json_t *document = json_pack("{s:i, s:b, s:i, s:O}", "ringside_format", FORMAT, "founding",
+                                 founding, "incarnation", (int)mark, "options", stored->options);
+    char *text = json_dumps(document, JSON_INDENT(2));
+    json_decref(document);
+    int folder = stored->folder->fd;
+    bool saved = write_synced(folder, NEXT_CLUSTER_FILE, text) &&
+                 renameat(folder, NEXT_CLUSTER_FILE, folder, FOLDER_CLUSTER_FILE) == 0 &&
+                 fsync(folder) == 0;
+    if (!saved) {
+        error_set(error, "cannot write %s/" FOLDER_CLUSTER_FILE ": %s; make room on that disk",
+                  stored->folder->name, strerror(errno));
+        unlinkat(folder, NEXT_CLUSTER_FILE, 0);
+    }
+    free(text);
+    return saved;
+}
+
+bool stored_next_incarnation(struct stored *stored, struct error *error)
+{
+    if (stored->incarnation == stored->incarnation_mark) {
+        uint32_t mark = stored->incarnation + INCARNATIONS_RESERVED;
+        if (mark > INCARNATION_MAX) {
+            return error_set(error, "this cluster has been started too often; copy its keys to a "
+                                    "new one");
+        }
+        if (!save(stored, stored->founding, mark, error)) {
+            return false;
+        }
+        stored->incarnation_mark = mark;
+    }
+    stored->incarnation++;
+    return true;
+}
+
+bool stored_end_founding(struct stored *stored, struct error *error)
+{
+    if (stored->founding && !save(stored, false, stored->incarnation_mark, error)) {
+        return false;
+    }
+    stored->founding = false;
+    return true;
+}

@@ -1,0 +1,35 @@
+/*
+ * The cluster file: what must outlast a launcher. It is replaced whole and synced, so a power cut
+ * leaves the old one or the new. A temporary cluster keeps the same facts in memory alone.
+ */
+#pragma once
+
+#include "control/command/options.h"
+#include "launcher/folder.h"
+
+#include <jansson.h>
+
+struct stored {
+    const struct folder *folder; /* null for a temporary cluster */
+    /* The stored options as they were typed, by name. */
+    json_t *options;
+    /* The cluster has never been ready. */
+    bool founding;
+    /* The latest incarnation given out, and the mark in the file, which none has passed. */
+    uint32_t incarnation;
+    uint32_t incarnation_mark;
+};
+
+static inline struct stored stored_temporary(void)
+{
+    return (struct stored){.founding = true};
+}
+
+/* Completes `options` from the file, if there is one. Writes nothing to it. */
+bool stored_open(struct stored *stored, const struct folder *folder, struct options *options,
+                 struct error *error);
+
+/* Raises `incarnation` above every one that this cluster has used. */
+bool stored_next_incarnation(struct stored *stored, struct error *error);
+
+bool stored_end_founding(struct stored *stored, struct error *error);

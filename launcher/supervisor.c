@@ -1,0 +1,310 @@
+#include "launcher/supervisor.h"
+
+#include "launcher/lock.h"
+#include "launcher/node_stream.h"
+#include "node/io/clock.h"
+#include "node/io/node_program.h"
+#include "node/io/setup.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct boot_options {
+    const char *folder_path;
+    struct node_options node;
+};
+
+static struct supervisor *supervisor_of(struct driver *driver)
+{
+    return CONTAINER_OF(driver, struct supervisor, driver);
+}
+
+static void note_change(struct supervisor *supervisor)
+{
+    supervisor->driver.view.changed_ns = clock_now_ns();
+    driver_notify(&supervisor->driver);
+}
+
+static void take_event(struct supervisor *supervisor, node_id id, const struct fleet_news *news)
+{
+    const struct event *event = &news->event;
+    if (event->kind == EVENT_WARNING || event->kind == EVENT_NOTICE) {
+        env_log(supervisor->env, event->kind, "node %u: %s", id, event->text);
+    } else if (event->kind == EVENT_LEADERSHIP && event->until_ns <= news->at_ns) {
+        env_log(supervisor->env, EVENT_NOTICE, "node %u steps down from epoch %" PRIu64, id,
+                event->number);
+    } else if (event->kind == EVENT_LEADERSHIP && event->number != supervisor->announced_epoch) {
+        supervisor->announced_epoch = event->number;
+        env_log(supervisor->env, EVENT_NOTICE, "node %u is the leader in epoch %" PRIu64, id,
+                event->number);
+    }
+}
+
+static void take_news(struct supervisor *supervisor)
+{
+    struct fleet_news news;
+    for (node_id id; (id = fleet_receive(supervisor->fleet, &news)) != NODE_NONE;) {
+        struct node_view *node = &supervisor->driver.view.nodes[id];
+        switch (news.kind) {
+        case FLEET_READY:
+            node->started = true;
+            env_log(supervisor->env, EVENT_NOTICE, "node %u is up (pid %d)", id,
+                    fleet_pid(supervisor->fleet, id));
+            note_change(supervisor);
+            break;
+        case FLEET_FAILED:
+            error_set(&node->failure, "%s", news.event.text);
+            break;
+        case FLEET_EVENT:
+            take_event(supervisor, id, &news);
+            break;
+        case FLEET_REPORTED:
+            driver_notify(&supervisor->driver);
+            break;
+        }
+    }
+}
+
+static void report_news(struct loop_source *source, enum loop_job job, int result,
+                        const uint8_t *data)
+{
+    (void)job;
+    (void)result;
+    (void)data;
+    take_news(CONTAINER_OF(source, struct supervisor, news));
+}
+
+static void bury(struct supervisor *supervisor, node_id id, int status)
+{
+    struct node_view *node = &supervisor->driver.view.nodes[id];
+    take_news(supervisor);
+    fleet_reaped(supervisor->fleet, id);
+    node->state = NODE_DOWN;
+    bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (killed || status == 0) {
+        env_log(supervisor->env, EVENT_NOTICE, "node %u is down: %s", id,
+                killed ? "killed" : "it exited");
+        return;
+    }
+    if (node->failure.text[0] == '\0') {
+        error_set(&node->failure, "%s; see node-%u.log",
+                  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it failed", id);
+    }
+    env_log(supervisor->env, EVENT_NOTICE, "node %u is down: %s", id, node->failure.text);
+}
+
+static node_id node_with_pid(const struct supervisor *supervisor, pid_t pid)
+{
+    node_id id = supervisor->driver.view.node_count;
+    while (id != NODE_NONE && fleet_pid(supervisor->fleet, id) != pid) {
+        id--;
+    }
+    return id;
+}
+
+void supervisor_observe(struct supervisor *supervisor)
+{
+    int status = 0;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        /* A shell may have left children of its own to the process that it became. */
+        node_id id = node_with_pid(supervisor, pid);
+        if (id == NODE_NONE) {
+            continue;
+        }
+        struct node_view *node = &supervisor->driver.view.nodes[id];
+        if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+            node->state = WIFSTOPPED(status) ? NODE_PAUSED : NODE_UP;
+            env_log(supervisor->env, EVENT_NOTICE, "node %u is %s", id,
+                    WIFSTOPPED(status) ? "paused" : "resumed");
+        } else {
+            bury(supervisor, id, status);
+        }
+        if (node->state != NODE_UP) {
+            fleet_read_report(supervisor->fleet, id, &node->report);
+        }
+        note_change(supervisor);
+    }
+}
+
+static int64_t now_ns(struct driver *driver)
+{
+    (void)driver;
+    return clock_now_ns();
+}
+
+static void signal_node(struct driver *driver, node_id id, int number)
+{
+    pid_t pid = fleet_pid(supervisor_of(driver)->fleet, id);
+    if (pid > 0) {
+        kill(pid, number);
+    }
+}
+
+static void kill_node(struct driver *driver, node_id id)
+{
+    signal_node(driver, id, SIGKILL);
+}
+
+static void pause_node(struct driver *driver, node_id id)
+{
+    signal_node(driver, id, SIGSTOP);
+}
+
+static void resume_node(struct driver *driver, node_id id)
+{
+    signal_node(driver, id, SIGCONT);
+}
+
+static void *boot(struct env *env, const void *options, struct env_handler *handler,
+                  struct error *error)
+{
+    const struct boot_options *own = options;
+    return lock_for_node(own->folder_path, error)
+               ? node_program.start(env, &own->node, handler, error)
+               : NULL;
+}
+
+static bool start_nodes(struct driver *driver, const struct node_set *nodes, bool wipe,
+                        struct error *error)
+{
+    struct supervisor *supervisor = supervisor_of(driver);
+    struct stored *stored = supervisor->stored;
+    NODE_SET_FOREACH (id, nodes) {
+        if (wipe && !folder_wipe_node(supervisor->folder, id, error)) {
+            return false;
+        }
+    }
+    /* A child never leaves fleet_start, so this stays on its stack. */
+    struct boot_options options = {
+        .folder_path = supervisor->folder->path,
+        .node = {.config = driver->config,
+                 .ring = driver->view.ring,
+                 .founding = stored->founding,
+                 .cold_start = node_set_count(nodes) == driver->view.node_count},
+    };
+    bool started = stored_next_incarnation(stored, error) &&
+                   fleet_start(supervisor->fleet, nodes, stored->incarnation, &options, error);
+    NODE_SET_FOREACH (id, nodes) {
+        struct node_view *node = &driver->view.nodes[id];
+        if (fleet_pid(supervisor->fleet, id) > 0) {
+            *node = (struct node_view){
+                .state = NODE_UP, .incarnation = stored->incarnation, .cut = node->cut};
+        }
+    }
+    note_change(supervisor);
+    return started;
+}
+
+static uint64_t request_reports(struct driver *driver)
+{
+    return fleet_request_reports(supervisor_of(driver)->fleet);
+}
+
+static bool collect_report(struct driver *driver, node_id id, uint64_t request)
+{
+    const struct fleet *fleet = supervisor_of(driver)->fleet;
+    return fleet_has_answered(fleet, id, request) &&
+           fleet_read_report(fleet, id, &driver->view.nodes[id].report);
+}
+
+static json_t *json_unless_zero(json_int_t number)
+{
+    return number != 0 ? json_integer(number) : json_null();
+}
+
+static json_t *describe_socket(const struct folder *folder, node_id id)
+{
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/%s", folder->path,
+                  id == NODE_NONE ? FOLDER_FRONT_DOOR : setup_name(id, SETUP_CLIENT_SOCKET).text);
+    json_t *text = driver_json_text(buffer_text(&path));
+    buffer_free(&path);
+    return text;
+}
+
+static json_t *describe(struct driver *driver, node_id id)
+{
+    const struct supervisor *supervisor = supervisor_of(driver);
+    const struct fleet *fleet = supervisor->fleet;
+    json_t *socket = describe_socket(supervisor->folder, id);
+    if (id != NODE_NONE) {
+        return json_pack("{s:o, s:o, s:o}", "pid", json_unless_zero(fleet_pid(fleet, id)), "socket",
+                         socket, "port", json_unless_zero(fleet_port(fleet, id)));
+    }
+    return json_pack("{s:i, s:o, s:o, s:s, s:s}", "launcher_pid", getpid(), "socket", socket,
+                     "port", json_unless_zero(supervisor->front_port), "io",
+                     fleet_uses_epoll(fleet) ? "epoll" : "uring", "transport",
+                     fleet_uses_sockets(fleet) ? "socket" : "shm");
+}
+
+static const struct driver_operations operations = {
+    .now_ns = now_ns,
+    .kill = kill_node,
+    .pause = pause_node,
+    .resume = resume_node,
+    .start = start_nodes,
+    .request_reports = request_reports,
+    .collect_report = collect_report,
+    .describe = describe,
+    .connect = node_stream_connect,
+    .send = node_stream_send,
+    .disconnect = node_stream_disconnect,
+};
+
+bool supervisor_open(struct supervisor *supervisor, struct fleet_options options,
+                     struct error *error)
+{
+    struct driver *driver = &supervisor->driver;
+    driver->operations = &operations;
+    driver->view.node_count = (node_id)driver->config->node_count;
+    driver->view.nodes = memory_zeroed(driver->view.node_count + 1U, sizeof *driver->view.nodes);
+
+    supervisor->program = node_program;
+    supervisor->program.start = boot;
+    options.program = &supervisor->program;
+    options.node_count = driver->config->node_count;
+    options.seed = driver->config->seed;
+    options.socket_folder = options.log_folder = supervisor->folder->fd;
+    options.data_folder = supervisor->folder->data_fd;
+    supervisor->fleet = fleet_create(&options, error);
+    if (supervisor->fleet == NULL) {
+        return false;
+    }
+    for (const char *line = fleet_notices(supervisor->fleet); *line != '\0';) {
+        const char *end = strchr(line, '\n');
+        env_log(supervisor->env, EVENT_WARNING, "%.*s", (int)(end - line), line);
+        line = end + 1;
+    }
+    supervisor->news =
+        (struct loop_source){.fd = fleet_descriptor(supervisor->fleet), .report = report_news};
+    loop_start(supervisor->loop, &supervisor->news, LOOP_WATCH);
+    return true;
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+    if (supervisor->fleet == NULL) {
+        return;
+    }
+    /* What was acknowledged is in the logs already. All are frozen before any is killed, so that
+     * the last ones hold no elections. */
+    struct node_set all = node_set_range(1, supervisor->driver.view.node_count);
+    NODE_SET_FOREACH (id, &all) {
+        pause_node(&supervisor->driver, id);
+    }
+    NODE_SET_FOREACH (id, &all) {
+        kill_node(&supervisor->driver, id);
+    }
+    NODE_SET_FOREACH (id, &all) {
+        pid_t pid = fleet_pid(supervisor->fleet, id);
+        if (pid > 0) {
+            TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+            fleet_reaped(supervisor->fleet, id);
+        }
+    }
+    fleet_destroy(supervisor->fleet);
+    supervisor->fleet = NULL;
+}

@@ -1,0 +1,36 @@
+/*
+ * The real driver: starts node processes, signals them, and keeps a true view of them, whoever sent
+ * the signal. It does nothing while they do nothing.
+ */
+#pragma once
+
+#include "control/command/driver.h"
+
+#include "launcher/stored.h"
+#include "node/io/fleet.h"
+#include "node/io/loop.h"
+
+struct supervisor {
+    /* The owner sets these, and the driver's `config`, `timers` and `view.ring`. */
+    struct driver driver;
+    struct loop *loop;
+    const struct folder *folder;
+    struct stored *stored;
+    struct env *env;     /* for timers and event lines */
+    uint16_t front_port; /* 0 without TCP */
+
+    struct program program;
+    struct fleet *fleet;
+    struct loop_source news;
+    uint64_t announced_epoch;
+};
+
+/* Starts no node. It fills in those of `options` that it knows itself. */
+bool supervisor_open(struct supervisor *supervisor, struct fleet_options options,
+                     struct error *error);
+
+/* Takes in what has happened to the processes. Call it at SIGCHLD, or to be sure. */
+void supervisor_observe(struct supervisor *supervisor);
+
+/* Returns once every node is gone. */
+void supervisor_close(struct supervisor *supervisor);

@@ -1,0 +1,103 @@
+#include "control/command/selector.h"
+#include "tests/support/test.h"
+
+enum {
+    SIZE = 5
+};
+
+static struct node_view nodes[SIZE + 1];
+static const struct cluster_view view = {.node_count = SIZE, .nodes = nodes};
+
+/* Makes `first` to `last` believe that they are a group by themselves. */
+static void believe(node_id first, node_id last, node_id leader)
+{
+    for (node_id id = first; id <= last; id++) {
+        nodes[id].report.reachable = node_set_range(first, last);
+        nodes[id].report.leader = (struct coord_leader){leader, 7};
+    }
+}
+
+static void begin_settled(void)
+{
+    for (node_id id = 1; id <= SIZE; id++) {
+        nodes[id] = (struct node_view){
+            .state = NODE_UP, .started = true, .report.store.oldest_write_ns = NEVER};
+    }
+    believe(1, SIZE, SIZE);
+}
+
+static void cut(node_id a, node_id b)
+{
+    node_set_add(&nodes[a].cut, b);
+    node_set_add(&nodes[b].cut, a);
+}
+
+static const char *pending(void)
+{
+    static struct error why;
+    return view_is_settled(&view, SECOND, &why) ? "" : why.text;
+}
+
+TEST(a_death_must_be_noticed_and_the_next_node_must_lead)
+{
+    begin_settled();
+    CHECK_TEXT(pending(), "");
+    nodes[5].state = NODE_PAUSED;
+    CHECK_TEXT(pending(), "node 1 has not noticed that node 5 is out of reach");
+    believe(1, 4, 5);
+    CHECK_TEXT(pending(), "node 1 does not name node 4 as leader yet");
+    believe(1, 4, 4);
+    CHECK_TEXT(pending(), "");
+    nodes[2].report.leader.epoch--;
+    CHECK_TEXT(pending(), "nodes 2 and 4 differ on the epoch");
+    nodes[5].state = NODE_UP;
+    CHECK_TEXT(pending(), "node 1 has not noticed that it can reach node 5");
+}
+
+TEST(a_minority_must_name_no_leader)
+{
+    begin_settled();
+    for (node_id id = 1; id <= 3; id++) {
+        cut(id, 4);
+        cut(id, 5);
+    }
+    believe(1, 3, 3);
+    believe(4, 5, 5);
+    CHECK_CONTAINS(pending(), "node 4 still names node 5");
+    struct node_set leaders;
+    struct error error;
+    CHECK(!selector_resolve(&(struct selector){.kind = SELECTOR_LEADER}, &view, &leaders, &error));
+    CHECK_CONTAINS(error.text, "more than one leader");
+    believe(4, 5, NODE_NONE);
+    CHECK_TEXT(pending(), "");
+    nodes[1].state = NODE_DOWN;
+    believe(2, 3, NODE_NONE);
+    CHECK_TEXT(pending(), "");
+}
+
+TEST(a_node_that_abstains_neither_leads_nor_makes_a_majority)
+{
+    begin_settled();
+    nodes[5].report.abstains = nodes[1].report.abstains = true;
+    believe(1, SIZE, 4);
+    CHECK_TEXT(pending(), "");
+    nodes[2].report.abstains = true;
+    CHECK_CONTAINS(pending(), "should name none");
+}
+
+TEST(work_in_hand_unsettles_but_later_writes_do_not)
+{
+    begin_settled();
+    nodes[3].report.store.oldest_write_ns = SECOND + 1;
+    CHECK_TEXT(pending(), "");
+    nodes[3].report.store.oldest_write_ns = SECOND;
+    CHECK_CONTAINS(pending(), "node 3 has a write");
+    nodes[2].report.busy = true;
+    CHECK_CONTAINS(pending(), "node 2 is busy");
+    struct error why;
+    CHECK(view_is_agreed(&view, &why));
+    nodes[4].silent = true;
+    CHECK_TEXT(pending(), "node 4 does not answer");
+    nodes[1].started = false;
+    CHECK_TEXT(pending(), "node 1 is still starting");
+}
