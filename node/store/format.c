@@ -123,8 +123,8 @@ bool record_mend_header(struct slice bytes, uint64_t salt, uint64_t offset,
     return false;
 }
 
-bool record_decode(struct slice bytes, const struct record_header *header,
-                   struct store_entry *entry)
+bool record_decode_entry(struct slice bytes, const struct record_header *header,
+                         struct store_entry *entry)
 {
     struct reader in = codec_reader(slice_after(bytes, RECORD_HEADER_BYTES));
     entry->key.position = header->position;

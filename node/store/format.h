@@ -61,5 +61,5 @@ bool record_decode_header(struct slice bytes, uint64_t salt, uint64_t offset,
 /* Also succeeds if one byte of the header is wrong. */
 bool record_mend_header(struct slice bytes, uint64_t salt, uint64_t offset,
                         struct record_header *header);
-bool record_decode(struct slice bytes, const struct record_header *header,
-                   struct store_entry *entry);
+bool record_decode_entry(struct slice bytes, const struct record_header *header,
+                         struct store_entry *entry);

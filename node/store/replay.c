@@ -115,7 +115,7 @@ int replay_file(struct store *store, struct log_reader *reader)
         bool has_header = read_header(&replay, offset, &header);
         uint64_t end = has_header ? end_of(offset, &header) : offset + RECORD_HEADER_BYTES;
         if (has_header &&
-            record_decode(log_reader_view(reader, offset, end - offset), &header, &entry)) {
+            record_decode_entry(log_reader_view(reader, offset, end - offset), &header, &entry)) {
             if (header.space == RECORD_ALL_COPIED) {
                 file->found_all_copied = true;
             } else {
