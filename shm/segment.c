@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -135,7 +136,11 @@ bool segment_create(struct segment *segment, node_id node_count, size_t report_b
                          strerror(errno));
     }
     segment->ring_capacity = with_rings ? first_ring_capacity(segment, room_bytes(fd)) : 0;
+    /* `ulimit -f` applies here too, and is a refusal like any other. */
+    struct sigaction before;
+    sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
     int failure = reserve(segment, fd);
+    sigaction(SIGXFSZ, &before, NULL);
     size_t bytes = segment_bytes(segment, segment->ring_capacity);
     if (failure == 0) {
         void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
