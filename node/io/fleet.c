@@ -80,7 +80,7 @@ static bool open_shared(struct fleet *fleet, struct error *error)
     fleet->deaths = epoll_create1(EPOLL_CLOEXEC);
     fleet->channels = epoll_create1(EPOLL_CLOEXEC);
     bool opened = fleet->deaths >= 0 && fleet->channels >= 0;
-    for (node_id id = 1; opened && id <= options->node_count; id++) {
+    for (node_id id = 1; opened && id <= (node_id)options->node_count; id++) {
         fleet->doorbells[id] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         opened = fleet->doorbells[id] >= 0;
     }
@@ -123,7 +123,7 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
         .doorbells = memory_zeroed(options->node_count + 1, sizeof *fleet->doorbells),
         .members = memory_zeroed(options->node_count + 1, sizeof *fleet->members),
     };
-    for (node_id id = 1; id <= options->node_count; id++) {
+    for (node_id id = 1; id <= (node_id)options->node_count; id++) {
         fleet->doorbells[id] = -1;
         fleet->members[id] = (struct member){
             .port = options->tcp_base_port > 0 ? (uint16_t)(options->tcp_base_port + id) : 0,
@@ -144,7 +144,7 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
 
 void fleet_destroy(struct fleet *fleet)
 {
-    for (node_id id = 1; id <= fleet->options.node_count; id++) {
+    for (node_id id = 1; id <= fleet->segment.node_count; id++) {
         unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_CLIENT_SOCKET).text, 0);
         unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_PEER_SOCKET).text, 0);
         fleet_reaped(fleet, id);
@@ -177,7 +177,7 @@ bool fleet_uses_sockets(const struct fleet *fleet)
 
 static void call_all(struct fleet *fleet)
 {
-    for (node_id id = 1; id <= fleet->options.node_count; id++) {
+    for (node_id id = 1; id <= fleet->segment.node_count; id++) {
         doorbell_ring(&segment_node(&fleet->segment, id)->doorbell, fleet->doorbells[id],
                       DOORBELL_LAUNCHER);
     }

@@ -24,6 +24,7 @@ enum {
     BUFFER_GROUP = 0,
     /* A request's user data is its source's address, with the job in the low bits. */
     JOB_MASK = 7,
+    RUNS_WITHOUT_ASKING_MAX = 16,
 };
 
 _Static_assert((int)LOOP_CLOSE <= JOB_MASK && _Alignof(struct loop_source) > JOB_MASK,
@@ -34,6 +35,9 @@ struct uring_loop {
     struct io_uring ring;
     struct io_uring_buf_ring *buffer_ring;
     uint8_t *buffers;
+    /* See kernel_holds_completions. */
+    bool hint_is_stale;
+    unsigned runs_without_asking;
 };
 
 static struct uring_loop *uring_of(struct loop *loop)
@@ -151,7 +155,9 @@ static void complete(struct uring_loop *uring, const struct io_uring_cqe *comple
     }
 }
 
-/* Completions wait in the kernel until this process next asks for them. */
+/* Completions wait in the kernel until this process asks for them. The flag that says so is only a
+ * hint. Another processor may raise it just after its work was taken, and it then stays up until
+ * there is more: believing it would spin. Nor does a busy node wait for it for ever. */
 static bool kernel_holds_completions(struct uring_loop *uring)
 {
     unsigned flags = IO_URING_READ_ONCE(*uring->ring.sq.kflags);
@@ -161,7 +167,8 @@ static bool kernel_holds_completions(struct uring_loop *uring)
 static bool has_reports(struct loop *loop)
 {
     struct uring_loop *uring = uring_of(loop);
-    return io_uring_cq_ready(&uring->ring) > 0 || kernel_holds_completions(uring);
+    return io_uring_cq_ready(&uring->ring) > 0 ||
+           (!uring->hint_is_stale && kernel_holds_completions(uring));
 }
 
 static void wait_for_reports(struct loop *loop, int64_t timeout_ns)
@@ -173,8 +180,10 @@ static void wait_for_reports(struct loop *loop, int64_t timeout_ns)
         struct __kernel_timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
         result = io_uring_submit_and_wait_timeout(&uring->ring, &completion, 1,
                                                   timeout_ns == NEVER ? NULL : &timeout, NULL);
-    } else if (io_uring_sq_ready(&uring->ring) > 0 || kernel_holds_completions(uring)) {
+    } else if (io_uring_sq_ready(&uring->ring) > 0 || kernel_holds_completions(uring) ||
+               ++uring->runs_without_asking >= RUNS_WITHOUT_ASKING_MAX) {
         result = io_uring_submit_and_get_events(&uring->ring);
+        uring->runs_without_asking = 0;
     }
     REQUIRE(result >= 0 || result == -ETIME || result == -EINTR || result == -EAGAIN ||
             result == -EBUSY);
@@ -190,6 +199,7 @@ static void wait_for_reports(struct loop *loop, int64_t timeout_ns)
         count++;
     }
     io_uring_cq_advance(&uring->ring, count);
+    uring->hint_is_stale = count == 0 && kernel_holds_completions(uring);
 }
 
 static const struct loop_backend backend = {reconcile, has_reports, wait_for_reports};

@@ -35,12 +35,12 @@ const char *rig_complete_options(struct fleet_options *options, unsigned node_co
 static void destroy(void *context)
 {
     struct rig *rig = context;
-    for (node_id id = 1; id <= rig->options.node_count; id++) {
+    for (node_id id = 1; id <= (node_id)rig->options.node_count; id++) {
         if (fleet_pid(rig->fleet, id) != 0) {
             kill(fleet_pid(rig->fleet, id), SIGKILL);
         }
     }
-    for (node_id id = 1; id <= rig->options.node_count; id++) {
+    for (node_id id = 1; id <= (node_id)rig->options.node_count; id++) {
         if (fleet_pid(rig->fleet, id) != 0) {
             waitpid(fleet_pid(rig->fleet, id), NULL, 0);
         }
@@ -229,7 +229,7 @@ static int64_t count_sleeps(struct rig *rig)
 {
     static const char label[] = "\nvoluntary_ctxt_switches:";
     int64_t sleeps = 0;
-    for (node_id id = 1; id <= rig->options.node_count; id++) {
+    for (node_id id = 1; id <= (node_id)rig->options.node_count; id++) {
         pid_t pid = fleet_pid(rig->fleet, id);
         if (pid != 0) {
             const char *status = file_text(text_of("/proc/%d/status", pid));
