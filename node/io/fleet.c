@@ -26,7 +26,7 @@ enum {
 struct member {
     pid_t pid;
     uint16_t port;
-    /* Descriptors, each -1 when closed. The listeners are open only during fleet_start. */
+    /* Descriptors, each -1 when closed. The Unix listeners are open only during fleet_start. */
     int channel;
     int lifeline;
     int client_listener;
@@ -145,9 +145,9 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
 void fleet_destroy(struct fleet *fleet)
 {
     for (node_id id = 1; id <= fleet->segment.node_count; id++) {
+        fleet_reaped(fleet, id);
         unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_CLIENT_SOCKET).text, 0);
         unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_PEER_SOCKET).text, 0);
-        fleet_reaped(fleet, id);
         close_if_open(&fleet->members[id].lifeline);
         close_if_open(&fleet->doorbells[id]);
     }
@@ -211,7 +211,9 @@ static void close_listeners(struct member *member)
 {
     close_if_open(&member->client_listener);
     close_if_open(&member->peer_listener);
-    close_if_open(&member->tcp_listener);
+    if (member->pid == 0) {
+        close_if_open(&member->tcp_listener);
+    }
 }
 
 /* From here on, messages are addressed to the new process. */
@@ -314,9 +316,26 @@ static void close_channel(struct fleet *fleet, struct member *member)
     }
 }
 
+/* A killed process's listeners go on taking connections until the kernel has taken its io_uring
+ * apart. */
+static void refuse_clients(struct fleet *fleet, node_id id)
+{
+    struct member *member = &fleet->members[id];
+    int replacement =
+        sockets_listen_unix(fleet->options.socket_folder, setup_name(id, SETUP_CLIENT_SOCKET).text);
+    close_if_open(&replacement);
+    if (member->tcp_listener >= 0) {
+        shutdown(member->tcp_listener, SHUT_RDWR);
+        close_if_open(&member->tcp_listener);
+    }
+}
+
 void fleet_reaped(struct fleet *fleet, node_id id)
 {
     struct member *member = &fleet->members[id];
+    if (member->pid > 0) {
+        refuse_clients(fleet, id);
+    }
     close_channel(fleet, member);
     buffer_free(&member->news);
     member->news_used = 0;

@@ -67,7 +67,7 @@ bool fleet_start(struct fleet *fleet, const struct node_set *nodes, uint32_t inc
                  const void *program_options, struct error *error);
 
 /* Call when the process has been reaped, after a last round of fleet_receive. It closes the node's
- * channel. Peers learn of a death without this. */
+ * channel, and its addresses refuse from then on. Peers learn of a death without this. */
 void fleet_reaped(struct fleet *fleet, node_id id);
 
 /* 0 before the first start and after fleet_reaped. */
