@@ -155,7 +155,8 @@ bool folder_claim(struct folder *folder, const char *name, bool temporary, const
         return error_set(error, "cannot use the folder %s: %s; choose another --dir", name,
                          strerror(errno));
     }
-    if (!adopt(folder, error) || !lock_for_launcher(folder->fd, name, program, error)) {
+    if (!adopt(folder, error) ||
+        !lock_for_launcher(folder->fd, name, program, &folder->lock, error)) {
         return false;
     }
     folder_release(folder);
@@ -177,7 +178,8 @@ void folder_release(struct folder *folder)
 
 bool folder_exists(const struct folder *folder)
 {
-    return has_entry(folder, LOCK_FILE);
+    struct stat status;
+    return fstat(folder->lock, &status) == 0 && status.st_nlink > 0;
 }
 
 bool folder_wipe_node(const struct folder *folder, node_id id, struct error *error)

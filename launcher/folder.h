@@ -18,6 +18,7 @@ struct folder {
     const char *name;    /* as the user gave it */
     char path[PATH_MAX]; /* absolute */
     int fd;
+    int lock;
     /* Holds node-7/. It is `fd`, or for a temporary cluster a folder inside that. */
     int data_fd;
     bool has_node_data;

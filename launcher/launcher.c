@@ -155,6 +155,13 @@ static void watch_boot(void *context)
 {
     struct launcher *launcher = context;
     struct driver *driver = &launcher->supervisor.driver;
+    /* With no files to have been damaged, it can only mean that they cannot be written. */
+    if (launcher->stored.founding && launcher->supervisor.warning.text[0] != '\0') {
+        error_set(&launcher->error, "cannot create the cluster in %s: %s", launcher->folder.name,
+                  launcher->supervisor.warning.text);
+        fail(launcher, EXIT_FAILURE);
+        return;
+    }
     bool all_started = true;
     for (node_id id = 1; id <= driver->view.node_count; id++) {
         const struct node_view *node = &driver->view.nodes[id];
@@ -187,7 +194,7 @@ static bool configure(struct launcher *launcher)
     }
     launcher->claimed =
         folder_claim(&launcher->folder, given->folder_name, temporary, given->program, error);
-    launcher->stored = stored_temporary();
+    launcher->stored = stored_create();
     if (!launcher->claimed || (!temporary && !stored_open(&launcher->stored, &launcher->folder,
                                                           &given->options, error))) {
         return fail(launcher, EXIT_FAILURE);
@@ -195,6 +202,7 @@ static bool configure(struct launcher *launcher)
     if (!options_to_config(&given->options, &launcher->config, error)) {
         return fail(launcher, EXIT_USAGE);
     }
+    launcher->config.identity = launcher->stored.identity;
     memcpy(launcher->config.password, given->password, sizeof given->password);
     return true;
 }

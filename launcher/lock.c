@@ -49,7 +49,7 @@ static bool await_nodes(int file, const char *folder_name, struct error *error)
     return true;
 }
 
-bool lock_for_launcher(int folder, const char *folder_name, const char *program,
+bool lock_for_launcher(int folder, const char *folder_name, const char *program, int *lock,
                        struct error *error)
 {
     int file = openat(folder, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -66,6 +66,7 @@ bool lock_for_launcher(int folder, const char *folder_name, const char *program,
                              folder_name, holder_of(file, BYTE_OF_LAUNCHER), program);
         }
     }
+    *lock = file;
     return await_nodes(file, folder_name, error);
 }
 

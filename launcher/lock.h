@@ -9,8 +9,8 @@
 
 #define LOCK_FILE "ringside.lock"
 
-/* For the life of this process. Returns once no node of an earlier launcher is left. */
-bool lock_for_launcher(int folder, const char *folder_name, const char *program,
+/* Until `*lock` is closed. Returns once no node of an earlier launcher is left. */
+bool lock_for_launcher(int folder, const char *folder_name, const char *program, int *lock,
                        struct error *error);
 
 /* In a node's process, before it touches a file: keeps later launchers out until it ends. */

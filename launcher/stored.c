@@ -1,16 +1,20 @@
 #include "launcher/stored.h"
 
 #include "base/env.h"
+#include "base/require.h"
 #include "control/command/config.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #define NEXT_CLUSTER_FILE FOLDER_CLUSTER_FILE ".new"
 
 enum {
     FORMAT = 1,
+    /* As many as every JSON reader keeps exact. */
+    IDENTITY_BITS = 53,
     /* Most restarts then write nothing, and a million launchers fit in the numbers there are. */
     INCARNATIONS_RESERVED = 16,
     INCARNATION_MAX = (1 << ENV_INCARNATION_BITS) - 1,
@@ -51,11 +55,12 @@ static bool decode(struct stored *stored, json_t *document, struct options *opti
                          name, json_integer_value(format), FORMAT);
     }
     int founding = 0;
+    json_int_t identity = 0;
     json_int_t mark = 0;
     json_t *encoded = NULL;
     if (!json_is_integer(format) ||
-        json_unpack(document, "{s:b, s:I, s:o}", "founding", &founding, "incarnation", &mark,
-                    "options", &encoded) != 0 ||
+        json_unpack(document, "{s:I, s:b, s:I, s:o}", "identity", &identity, "founding", &founding,
+                    "incarnation", &mark, "options", &encoded) != 0 ||
         mark < 0 || mark > INCARNATION_MAX || !decode_options(encoded, options)) {
         return error_set(error,
                          "%s/" FOLDER_CLUSTER_FILE " is damaged, or is not Ringside's; restore it, "
@@ -63,15 +68,23 @@ static bool decode(struct stored *stored, json_t *document, struct options *opti
                          name);
     }
     stored->options = json_incref(encoded);
+    stored->identity = (uint64_t)identity;
     stored->founding = founding;
     stored->incarnation = stored->incarnation_mark = (uint32_t)mark;
     return true;
 }
 
+struct stored stored_create(void)
+{
+    uint64_t bits = 0;
+    REQUIRE(getrandom(&bits, sizeof bits, 0) == sizeof bits);
+    return (struct stored){.founding = true, .identity = bits >> (64 - IDENTITY_BITS)};
+}
+
 bool stored_open(struct stored *stored, const struct folder *folder, struct options *options,
                  struct error *error)
 {
-    *stored = (struct stored){.folder = folder, .founding = true};
+    stored->folder = folder;
     int file = openat(folder->fd, FOLDER_CLUSTER_FILE, O_RDONLY | O_CLOEXEC);
     if (file < 0) {
         if (errno != ENOENT || folder->has_node_data) {
@@ -121,8 +134,9 @@ static bool save(const struct stored *stored, bool founding, uint32_t mark, stru
     if (stored->folder == NULL) {
         return true;
     }
-    json_t *document = json_pack("{s:i, s:b, s:i, s:O}", "ringside_format", FORMAT, "founding",
-                                 founding, "incarnation", (int)mark, "options", stored->options);
+    json_t *document = json_pack("{s:i, s:I, s:b, s:i, s:O}", "ringside_format", FORMAT, "identity",
+                                 (json_int_t)stored->identity, "founding", founding, "incarnation",
+                                 (int)mark, "options", stored->options);
     char *text = json_dumps(document, JSON_INDENT(2));
     json_decref(document);
     int folder = stored->folder->fd;

@@ -13,6 +13,7 @@ struct stored {
     const struct folder *folder; /* null for a temporary cluster */
     /* The stored options as they were typed, by name. */
     json_t *options;
+    uint64_t identity; /* as in cluster_config */
     /* The cluster has never been ready. */
     bool founding;
     /* The latest incarnation given out, and the mark in the file, which none has passed. */
@@ -20,12 +21,10 @@ struct stored {
     uint32_t incarnation_mark;
 };
 
-static inline struct stored stored_temporary(void)
-{
-    return (struct stored){.founding = true};
-}
+/* A new cluster, with no file. */
+struct stored stored_create(void);
 
-/* Completes `options` from the file, if there is one. Writes nothing to it. */
+/* Gives a new cluster its file, and completes `options` from that if it exists. Writes nothing. */
 bool stored_open(struct stored *stored, const struct folder *folder, struct options *options,
                  struct error *error);
 

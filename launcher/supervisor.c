@@ -31,6 +31,10 @@ static void note_change(struct supervisor *supervisor)
 static void take_event(struct supervisor *supervisor, node_id id, const struct fleet_news *news)
 {
     const struct event *event = &news->event;
+    if (event->kind == EVENT_WARNING) {
+        error_set(&supervisor->warning, "node %u: %s", id, event->text);
+        driver_notify(&supervisor->driver);
+    }
     if (event->kind == EVENT_WARNING || event->kind == EVENT_NOTICE) {
         env_log(supervisor->env, event->kind, "node %u: %s", id, event->text);
     } else if (event->kind == EVENT_LEADERSHIP && event->until_ns <= news->at_ns) {

@@ -23,6 +23,8 @@ struct supervisor {
     struct fleet *fleet;
     struct loop_source news;
     uint64_t announced_epoch;
+    /* The latest one that a node gave, or "". */
+    struct error warning;
 };
 
 /* Starts no node. It fills in those of `options` that it knows itself. */

@@ -1,0 +1,118 @@
+#include "cli/exec.h"
+
+#include "base/require.h"
+#include "launcher/folder.h"
+#include "launcher/lock.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    PASSWORD_RANDOM_BYTES = 16,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128,
+};
+
+static void invent_password(char *password)
+{
+    uint8_t bytes[PASSWORD_RANDOM_BYTES];
+    REQUIRE(getrandom(bytes, sizeof bytes, 0) == sizeof bytes);
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        sprintf(password + 2 * i, "%02x", bytes[i]);
+    }
+}
+
+static void publish_address(const struct launcher_options *options, uint16_t port)
+{
+    struct buffer url = {0};
+    buffer_append_text(&url, "redis://default:");
+    for (const uint8_t *byte = (const uint8_t *)options->password; *byte != '\0'; byte++) {
+        buffer_printf(&url, isalnum(*byte) ? "%c" : "%%%02X", *byte);
+    }
+    buffer_printf(&url, "@127.0.0.1:%u", port);
+    setenv("REDIS_URL", buffer_text(&url), 1);
+    setenv("CLUSTER_DIR", options->folder_name, 1);
+    buffer_free(&url);
+}
+
+static int run_command(const char *program, const char *const *words)
+{
+    sigset_t watched;
+    sigset_t original;
+    sigemptyset(&watched);
+    static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        sigaddset(&watched, numbers[i]);
+    }
+    sigprocmask(SIG_BLOCK, &watched, &original);
+
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        sigprocmask(SIG_SETMASK, &original, NULL);
+        execvp(words[0], (char *const *)words);
+    }
+    if (child <= 0) {
+        int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+        fprintf(stderr, "%s: cannot run %s: %s\n", program, words[0], strerror(errno));
+        if (child == 0) {
+            _exit(status);
+        }
+        return status;
+    }
+    int status = 0;
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        siginfo_t signal;
+        /* What the terminal sends reaches the command by itself. */
+        if (sigwaitinfo(&watched, &signal) > 0 && signal.si_signo != SIGCHLD &&
+            signal.si_code != SI_KERNEL) {
+            kill(child, signal.si_signo);
+        }
+    }
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+}
+
+int exec_with_cluster(const struct launcher_options *options, const char *const *words)
+{
+    /* Absolute, because the command and the launcher may each move elsewhere. */
+    const char *parent = getenv("TMPDIR");
+    parent = parent != NULL && parent[0] == '/' ? parent : P_tmpdir;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/ringside-XXXXXX", parent);
+    if (mkdtemp(folder) == NULL) {
+        fprintf(stderr, "%s: cannot make a folder in %s: %s; set TMPDIR to another place\n",
+                options->program, parent, strerror(errno));
+        return EXIT_FAILURE;
+    }
+    struct launcher_options private = *options;
+    private.folder_name = folder;
+    private.is_private = true;
+    private.options.values[OPTION_TEMP].given = true;
+    private.options.values[OPTION_PORT].given = true;
+    if (private.password[0] == '\0') {
+        invent_password(private.password);
+    }
+    pid_t launcher = 0;
+    uint16_t port = 0;
+    int status = launcher_spawn(&private, &launcher, &port);
+    if (status == EXIT_SUCCESS) {
+        publish_address(&private, port);
+        status = run_command(options->program, words);
+        kill(launcher, SIGTERM);
+        kill(launcher, SIGCONT);
+        waitpid(launcher, NULL, 0);
+    }
+    /* In case the launcher was killed: its nodes may still be dying. */
+    bool was_running = false;
+    struct error unused;
+    lock_stop_holder(folder, &was_running, &unused);
+    folder_remove_tree(folder);
+    return status;
+}

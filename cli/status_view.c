@@ -1,0 +1,78 @@
+#include "cli/status_view.h"
+
+#define RED "\033[31m"
+#define YELLOW "\033[33m"
+#define BOLD "\033[1m"
+#define PLAIN "\033[0m"
+
+static const char *text_member(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
+static json_int_t number_member(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+static void append_number(struct buffer *out, int width, const json_t *node, const char *name)
+{
+    if (json_is_integer(json_object_get(node, name))) {
+        buffer_printf(out, " %*lld", width, number_member(node, name));
+    } else {
+        buffer_printf(out, " %*s", width, "-");
+    }
+}
+
+static void append_summary(struct buffer *out, const json_t *status)
+{
+    const json_t *leaders = json_object_get(status, "leaders");
+    size_t count = json_array_size(leaders);
+    buffer_append_text(out, count == 0 ? "no leader" : count == 1 ? "leader" : "leaders");
+    for (size_t i = 0; i < count; i++) {
+        buffer_printf(out, " %lld", json_integer_value(json_array_get(leaders, i)));
+    }
+    if (count > 0) {
+        buffer_printf(out, ", epoch %lld", number_member(status, "epoch"));
+    }
+    const char *pending = text_member(status, "pending");
+    buffer_printf(out, ", %s%s\n", pending != NULL ? "not settled: " : "settled",
+                  pending != NULL ? pending : "");
+}
+
+static void append_row(struct buffer *out, const json_t *node, bool has_ports, bool colour)
+{
+    const char *state = text_member(node, "state");
+    const char *style = strcmp(state, "down") == 0                                   ? RED
+                        : strcmp(state, "paused") == 0                               ? YELLOW
+                        : number_member(node, "leader") == number_member(node, "id") ? BOLD
+                                                                                     : "";
+    buffer_printf(out, "%s%4lld  %-7s", colour ? style : "", number_member(node, "id"), state);
+    append_number(out, 7, node, "pid");
+    append_number(out, 7, node, "leader");
+    append_number(out, 9, node, "keys");
+    append_number(out, 7, node, "hints");
+    append_number(out, 8, node, "clients");
+    buffer_printf(out, " %6.1f%%", 100 * json_number_value(json_object_get(node, "share")));
+    if (has_ports) {
+        append_number(out, 6, node, "port");
+    }
+    if (text_member(node, "failure") != NULL) {
+        buffer_printf(out, "  %s", text_member(node, "failure"));
+    } else if (json_is_true(json_object_get(node, "abstains"))) {
+        buffer_append_text(out, "  lost its vote file, and abstains");
+    }
+    buffer_append_text(out, colour ? PLAIN "\n" : "\n");
+}
+
+void status_view(struct buffer *out, const json_t *status, bool colour)
+{
+    bool has_ports = number_member(status, "port") != 0;
+    append_summary(out, status);
+    buffer_printf(out, "\nNODE  STATE       PID  LEADER      KEYS   HINTS  CLIENTS   SHARE%s\n",
+                  has_ports ? "   PORT" : "");
+    const json_t *nodes = json_object_get(status, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        append_row(out, json_array_get(nodes, i), has_ports, colour);
+    }
+}
