@@ -18,10 +18,10 @@ struct node_view {
     uint32_t incarnation;
     /* This incarnation has read its files and taken up its work. */
     bool started;
-    /* The nodes with which the network lets it exchange nothing, or only one way. Symmetric. */
-    struct node_set cut;
     /* It is running, but left a recent request for a report unanswered. */
     bool silent;
+    /* The nodes with which the network lets it exchange nothing, or only one way. Symmetric. */
+    struct node_set cut;
     struct node_report report;
     /* Why this incarnation ended by itself, or "". */
     struct error failure;

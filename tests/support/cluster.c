@@ -7,6 +7,7 @@
 #include "node/io/clock.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -237,10 +238,28 @@ void run_check_refused(const char *file, int line, const struct run *run, const 
     test_check_equal(file, line, "the exit status", run->status, 1);
 }
 
+/* Nobody sees the exit status of a background launcher or of a node, but their logs get their last
+ * words. */
+static void check_logs(const struct cluster *cluster)
+{
+    glob_t logs = {0};
+    glob(cluster_path(cluster, "*.log"), 0, NULL, &logs);
+    for (size_t i = 0; i < logs.gl_pathc; i++) {
+        const char *text = file_text(logs.gl_pathv[i]);
+        if (text != NULL &&
+            (strstr(text, "Sanitizer") != NULL || strstr(text, "runtime error: ") != NULL)) {
+            printf("\n%s:\n%s", logs.gl_pathv[i], text);
+            CU_FAIL(a sanitizer has reported);
+        }
+    }
+    globfree(&logs);
+}
+
 static void release_cluster(void *thing)
 {
     struct cluster *cluster = thing;
     reap(CONTAINER_OF(cluster_spawn(cluster, "stop"), struct process, run));
+    check_logs(cluster);
     folder_remove_tree(cluster->scratch);
 }
 

@@ -19,7 +19,7 @@ static void believe(node_id first, node_id last, node_id leader)
 
 static void begin_settled(void)
 {
-    for (node_id id = 1; id <= SIZE; id++) {
+    for (node_id id = 1; id <= view.node_count; id++) {
         nodes[id] = (struct node_view){
             .state = NODE_UP, .started = true, .report.store.oldest_write_ns = NEVER};
     }
