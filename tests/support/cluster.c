@@ -247,9 +247,10 @@ static void check_logs(const struct cluster *cluster)
     for (size_t i = 0; i < logs.gl_pathc; i++) {
         const char *text = file_text(logs.gl_pathv[i]);
         if (text != NULL &&
-            (strstr(text, "Sanitizer") != NULL || strstr(text, "runtime error: ") != NULL)) {
+            (strstr(text, "Sanitizer") != NULL || strstr(text, "runtime error: ") != NULL ||
+             strstr(text, "internal error") != NULL)) {
             printf("\n%s:\n%s", logs.gl_pathv[i], text);
-            CU_FAIL(a sanitizer has reported);
+            CU_FAIL(a process has met a bug);
         }
     }
     globfree(&logs);

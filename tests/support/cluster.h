@@ -3,7 +3,7 @@
  *
  * Whatever these functions return lasts until the test ends, passed or failed. Every process is
  * then ended and every folder removed. They fail the test themselves, so only the test's own
- * thread may call them, unless one says otherwise. A sanitizer's report in a log fails it too.
+ * thread may call them, unless one says otherwise. A crash report in a log fails it too.
  */
 #pragma once
 
