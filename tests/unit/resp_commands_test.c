@@ -1,0 +1,156 @@
+/* The commands that Redis lacks or answers otherwise. resp_wire_test compares the rest with it. */
+#include "node/resp/command.h"
+#include "tests/support/sim_cluster.h"
+
+TEST(contexts_decide_which_siblings_are_replaced)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    CHECK_TEXT(sim_call(cluster, 1, "DPUT cart %s milk W 3", ""), "OK");
+    const char *first = sim_call(cluster, 2, "DGET cart r 1");
+    CHECK_CONTAINS(first, ", milk]");
+    CHECK_TEXT(sim_call(cluster, 3, "DPUT cart %s eggs", ""), "OK");
+    CHECK_CONTAINS(sim_call(cluster, 4, "DGET cart"), ", eggs, milk]");
+    CHECK_TEXT(sim_call(cluster, 5, "DDEL cart %b W 3", first + 1, strcspn(first + 1, ",")), "OK");
+
+    const node_id *homes = sim_cluster_homes(cluster, "cart");
+    CHECK_TEXT(sim_call(cluster, 1, "OWNERS cart"),
+               text_of("[%u, %u, %u]", homes[0], homes[1], homes[2]));
+    CHECK_TEXT(sim_call(cluster, homes[2], "PEEK cart"), "[eggs]");
+    CHECK_TEXT(sim_call(cluster, sim_cluster_stranger(cluster, "cart", 0), "PEEK cart"), "[]");
+}
+
+TEST(lifetimes_count_down_and_round_to_the_nearest_second)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    CHECK_TEXT(sim_call(cluster, 1, "SET a 1 EX 10"), "OK");
+    CHECK_TEXT(sim_call(cluster, 1, "PSETEX b 10300 1"), "OK");
+    sim_run_for(cluster->world, 2600 * MILLISECOND);
+    CHECK_TEXT(sim_call(cluster, 2, "TTL a"), "7");
+    CHECK_TEXT(sim_call(cluster, 2, "TTL b"), "8");
+    long left_ms = strtol(sim_call(cluster, 2, "PTTL a"), NULL, 10);
+    CHECK(left_ms > 7300 && left_ms <= 7400);
+    sim_run_for(cluster->world, 7500 * MILLISECOND);
+    CHECK_TEXT(sim_call(cluster, 3, "MGET a b"), "[(nil), 1]");
+}
+
+TEST(refusals_say_why_and_change_nothing)
+{
+    static const char *const cases[][2] = {
+        {"SET a 2 NX", "-ERR SET NX needs consensus"},
+        {"SET a 2 EX 5 xx", "-ERR SET XX needs consensus"},
+        {"SET a 2 GET", "take a LOCK"},
+        {"SET a 2 KEEPTTL", "take a LOCK"},
+        {"append a 2", "-ERR APPEND needs consensus"},
+        {"INCR a", "take a LOCK"},
+        {"WATCH a", "take a LOCK"},
+        {"HSET a b c", "-ERR HSET works on hashes"},
+        {"ZUNIONSTORE a", "holds only strings"},
+        {"INC a", "unknown command"},
+        {"CONFIG SET save 1", "when it starts"},
+        {"DGET a R 0", "-ERR R must be from 1 to 3"},
+        {"DDEL a x W 4", "-ERR W must be from 1 to 3"},
+        {"DGET a W 1", "-ERR syntax error"},
+        {"DGET a R", "-ERR syntax error"},
+        {"DPUT a nonsense 2", "context"},
+        {"LOCK l 0", "-ERR lease out of range"},
+        {"LOCK l 3600001", "the limit is 1 h"},
+        {"RENEW l 1 3600001", "the limit is 1 h"},
+        {"LOCK l 1s", "not an integer"},
+        {"LOCK l 1000 WAIT -1", "negative"},
+        {"LOCK l 1000 FOR 1", "-ERR syntax error"},
+        {"UNLOCK l -1", "-ERR invalid fence"},
+        {"CLIENT SETINFO colour red", "Unrecognized option"},
+    };
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    CHECK_TEXT(sim_call(cluster, 1, "SET a 1"), "OK");
+    struct sim_client *client = sim_client_connect(cluster->world, 1, NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_note("%s", cases[i][0]);
+        sim_send(client, cases[i][0]);
+        CHECK_CONTAINS(sim_reply(cluster, client), cases[i][1]);
+    }
+    CHECK_CONTAINS(sim_call(cluster, 1, "LOCK %s 1", text_of("%065537d", 0)), "64 KiB");
+    CHECK_TEXT(sim_call(cluster, 1, "GET a"), "1");
+    CHECK(strtol(sim_call(cluster, 1, "LOCK l 3600000 WAIT 9223372036854775807"), NULL, 10) > 0);
+}
+
+TEST(nothing_is_applied_after_a_refused_multi)
+{
+    static const char *const endings[][2] = {
+        {"EXEC", "-EXECABORT"}, {"DISCARD", "OK"}, {"RESET", "RESET"}};
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    struct sim_client *client = sim_client_connect(cluster->world, 1, NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        const char *lines = text_of("MULTI\nSET a 1\nLOCK l 9\n%s\nGET a\n", endings[i][0]);
+        sim_client_write(client, slice_of_text(lines));
+        for (int refused = 0; refused < 3; refused++) {
+            CHECK_CONTAINS(sim_reply(cluster, client), "pipeline(transaction=False)");
+        }
+        CHECK_CONTAINS(sim_reply(cluster, client), endings[i][1]);
+        CHECK_TEXT(sim_reply(cluster, client), "(nil)");
+    }
+}
+
+TEST(the_limit_on_locks_is_named)
+{
+    struct sim_cluster *cluster = sim_cluster_start(1);
+    struct sim_client *client = sim_client_connect(cluster->world, 1, NULL, NULL);
+    for (int i = 0; i < LOCKS_IN_USE_MAX; i++) {
+        sim_send(client, "LOCK %d 3600000 WAIT 0", i);
+    }
+    sim_send(client, "GET none");
+    sim_send(client, "LOCK more 1000");
+    sim_run_for(cluster->world, MINUTE);
+    const char *replies = buffer_text(sim_client_received(client));
+    CHECK_TEXT(strchr(replies, '$'),
+               "$-1\r\n-ERR too many locks: the limit is 100,000 in use; release some\r\n");
+}
+
+TEST(info_and_leader_tell_what_the_node_knows)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    sim_call(cluster, 2, "SET a 1");
+    sim_cluster_settle(cluster);
+    const char *info = sim_call(cluster, 2, "INFO");
+    static const char *const lines[] = {"node_id:2", "loading:0", "redis_version:7.0.0",
+                                        "leader:3",  "writes:1",  "keys:1"};
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        CHECK_CONTAINS(info, text_of("\n%s\r\n", lines[i]));
+    }
+    sim_run_for(cluster->world, SECOND); /* for the earlier connections to close */
+    CHECK_TEXT(sim_call(cluster, 2, "INFO Clients"),
+               "# Clients\r\nconnected_clients:1\r\nblocked_clients:0\r\n");
+    CHECK_TEXT(sim_call(cluster, 2, "LEADER"),
+               text_of("[3, %d]", (int)sim_cluster_report(cluster, 3).leader.epoch));
+    sim_kill(cluster->world, 1, false);
+    sim_kill(cluster->world, 3, false);
+    sim_run_for(cluster->world, 5 * SECOND);
+    CHECK_TEXT(sim_call(cluster, 2, "LEADER"), "(nil)");
+}
+
+TEST(the_catalog_describes_every_command_and_the_manual_names_it)
+{
+    struct sim_cluster *cluster = sim_cluster_start(1);
+    CHECK_TEXT(sim_call(cluster, 1, "COMMAND INFO MSET nosuch client|id"),
+               "[[mset, -3, [write], 1, -1, 2, [], [], [], []], (nil), "
+               "[client|id, 2, [], 0, 0, 0, [], [], [], []]]");
+    CHECK_CONTAINS(sim_call(cluster, 1, "COMMAND DOCS nosuch dget"),
+                   "arguments, [[name, key, type, key], "
+                   "[name, R replicas, type, string, flags, [optional]]]]]");
+    CHECK_CONTAINS(sim_call(cluster, 1, "CLIENT HELP"), "SETNAME name: Name this connection");
+
+    const char *infos = sim_call(cluster, 1, "COMMAND");
+    const char *docs = sim_call(cluster, 1, "COMMAND DOCS");
+    const char *manual = file_text(RINGSIDE_SOURCE_DIR "/docs/redis.md");
+    int count = 0;
+    for (const struct resp_command_group *group = resp_command_groups; group->name; group++) {
+        for (const struct resp_command *row = group->commands; row->name; row++, count++) {
+            test_note("%s", row->name);
+            CHECK_CONTAINS(infos, text_of("[%s, %d, ", row->name, row->arity));
+            CHECK_CONTAINS(docs, text_of("%s, [summary, %s", row->name, row->summary));
+            struct resp_capitals name = resp_word_in_capitals(slice_of_text(row->name));
+            CHECK(strstr(manual, text_of("`%s", name.text)) != NULL);
+        }
+    }
+    CHECK_TEXT(sim_call(cluster, 1, "COMMAND COUNT"), text_of("%d", count));
+}
