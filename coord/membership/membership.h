@@ -37,5 +37,22 @@ int64_t membership_timeout_ns(const struct membership *membership, node_id peer)
 /* An answer from `peer` is overdue: probe it now instead of in its turn. Cheap to repeat. */
 void membership_doubt(struct membership *membership, node_id peer);
 
+/* Probes every member now. One cut link among N nodes otherwise waits up to N/8 seconds for its
+ * turn, so a driver that waits for the truth may ask for this. */
+void membership_survey(struct membership *membership);
+
+/* Call before the first turn when all nodes start together: this node then greets only the highest
+ * member, where greeting everyone would cost N² messages. */
+void membership_start_quietly(struct membership *membership);
+
+/* `peer` has answered something that this node sent at `asked_ns`, which is as good as a probe. */
+void membership_answered(struct membership *membership, node_id peer, int64_t asked_ns);
+
+/* The measured round trip, or 0. */
+int64_t membership_round_trip_ns(const struct membership *membership, node_id peer);
+
+/* True if that incarnation of `peer` is proven never to run again. */
+bool membership_is_over(const struct membership *membership, node_id peer, uint32_t incarnation);
+
 /* The name of a type in this family, or null. */
 const char *membership_message_name(uint8_t type);

@@ -1,0 +1,483 @@
+/*
+ * Each node probes one peer in every period, so background messages grow as N. Whoever finds a
+ * change gossips it, but a rumour is never believed: it makes its hearers probe for themselves,
+ * because their links may differ from the teller's.
+ */
+#include "coord/membership/membership.h"
+
+#define PERIOD_NS (250 * MILLISECOND)
+#define TICK_NS (20 * MILLISECOND)
+#define TIMEOUT_MIN_NS (76 * MILLISECOND)
+/* More processes on the same cores wait longer for their turn. */
+#define TIMEOUT_PER_MEMBER_NS (250 * MICROSECOND)
+#define ROUND_TRIP_MAX_NS (2 * SECOND)
+/* After a stall this long, the node may have missed rumours. */
+#define STALL_NS SECOND
+
+enum {
+    /* Tries are counted, not timed, so a stall of this node costs a peer one try at most. */
+    TRIES = 5,
+    /* A peer that is still heard from is more likely busy than cut off one way. */
+    TRIES_WHILE_HEARD = 10,
+};
+
+enum {
+    PING = MESSAGE_MEMBERSHIP,
+    PONG,
+    RUMOUR,
+};
+
+/* Why a probe was sent, which decides what follows if it finds a change. */
+enum motive {
+    MOTIVE_HEARSAY,  /* nothing: the others have been told */
+    MOTIVE_GREETING, /* nothing; the answer lists the dead */
+    MOTIVE_DOUBT,    /* a rumour */
+    MOTIVE_ROUTINE,  /* a rumour and a survey, since faults seldom hit one link alone */
+};
+
+struct peer {
+    int64_t pinged_ns;
+    int64_t answered_ns;
+    int64_t samples_ns[2];
+    uint32_t incarnation;
+    uint32_t dead_through;
+    uint8_t tries;
+    uint8_t motive;
+    bool heard;
+};
+
+struct membership {
+    struct env *env;
+    struct node_set members;
+    struct node_set reachable;
+    struct node_set dead;
+    struct node_set probing;
+    /* News that is yet to be gossiped. */
+    struct node_set lost;
+    struct node_set regained;
+    struct peer *peers;
+    ARRAY(node_id) circle; /* the other members, clockwise from this one */
+    ARRAY(struct membership_observer) observers;
+    size_t turn;
+    node_id last_absentee;
+    int64_t timeout_min_ns;
+    int64_t period_began_ns;
+    int64_t surveyed_ns;
+    struct timer greeting;
+    struct timer period;
+    struct timer tick;
+};
+
+static bool is_peer(const struct membership *membership, node_id id)
+{
+    return id <= NODE_ID_MAX && id != membership->env->self &&
+           node_set_has(&membership->members, id);
+}
+
+static void notify(struct membership *membership, node_id id)
+{
+    for (size_t i = 0; i < membership->observers.count; i++) {
+        membership->observers.items[i].changed(membership->observers.items[i].context, id);
+    }
+}
+
+static void keep_ticking(struct membership *membership)
+{
+    if (!timer_is_running(&membership->tick)) {
+        env_start_timer(membership->env, &membership->tick, TICK_NS);
+    }
+}
+
+/* `accuser` is a node that says it cannot reach `id`, and so cannot tell `id` itself. */
+static void ping(struct membership *membership, node_id id, enum motive motive, node_id accuser)
+{
+    membership->peers[id].pinged_ns = env_now_ns(membership->env);
+    struct buffer *out = env_begin_message(membership->env, PING);
+    codec_put_u64(out, (uint64_t)membership->peers[id].pinged_ns);
+    codec_put_varint(out, motive);
+    codec_put_varint(out, accuser);
+    env_send(membership->env, id);
+}
+
+/* A reachable peer is pinged until it answers or is given up; any other just once. */
+static void probe(struct membership *membership, node_id id, enum motive motive, node_id accuser)
+{
+    if (node_set_has(&membership->probing, id) || node_set_has(&membership->dead, id)) {
+        return;
+    }
+    if (node_set_has(&membership->reachable, id)) {
+        struct peer *peer = &membership->peers[id];
+        peer->tries = 1;
+        peer->motive = (uint8_t)motive;
+        peer->heard = false;
+        node_set_add(&membership->probing, id);
+        keep_ticking(membership);
+    }
+    ping(membership, id, motive, accuser);
+}
+
+static void probe_unless_recent(struct membership *membership, node_id id, enum motive motive)
+{
+    int64_t since_ns = env_now_ns(membership->env) - membership->peers[id].pinged_ns;
+    if (since_ns >= membership_timeout_ns(membership, id)) {
+        probe(membership, id, motive, NODE_NONE);
+    }
+}
+
+static void survey(struct membership *membership, enum motive motive)
+{
+    membership->surveyed_ns = env_now_ns(membership->env);
+    for (size_t i = 0; i < membership->circle.count; i++) {
+        probe(membership, membership->circle.items[i], motive, NODE_NONE);
+    }
+}
+
+static void set_reachable(struct membership *membership, node_id id, bool reachable,
+                          enum motive motive, const char *reason)
+{
+    node_set_remove(&membership->probing, id);
+    if (node_set_has(&membership->reachable, id) == reachable) {
+        return;
+    }
+    (reachable ? node_set_add : node_set_remove)(&membership->reachable, id);
+    node_set_remove(reachable ? &membership->lost : &membership->regained, id);
+    env_log(membership->env, EVENT_DECISION, "node %u is %s: %s", id,
+            reachable ? "reachable" : "unreachable", reason);
+    if (motive >= MOTIVE_DOUBT) {
+        node_set_add(reachable ? &membership->regained : &membership->lost, id);
+        keep_ticking(membership);
+    }
+    if (motive == MOTIVE_ROUTINE &&
+        env_now_ns(membership->env) - membership->surveyed_ns >= TICK_NS) {
+        survey(membership, MOTIVE_DOUBT);
+    }
+    notify(membership, id);
+}
+
+static void gossip(struct membership *membership)
+{
+    if (node_set_is_empty(&membership->lost) && node_set_is_empty(&membership->regained)) {
+        return;
+    }
+    struct buffer *out = env_begin_message(membership->env, RUMOUR);
+    node_set_encode(out, &membership->lost);
+    node_set_encode(out, &membership->regained);
+    membership->lost = membership->regained = (struct node_set){0};
+    NODE_SET_FOREACH (id, &membership->reachable) {
+        if (id != membership->env->self) {
+            env_send(membership->env, id);
+        }
+    }
+}
+
+static void on_tick(void *context)
+{
+    struct membership *membership = context;
+    int64_t now_ns = env_now_ns(membership->env);
+    NODE_SET_FOREACH (id, &membership->probing) {
+        struct peer *peer = &membership->peers[id];
+        if (now_ns - peer->pinged_ns < membership_timeout_ns(membership, id)) {
+            continue;
+        }
+        if (peer->tries < (peer->heard ? TRIES_WHILE_HEARD : TRIES)) {
+            peer->tries++;
+            ping(membership, id, peer->motive, NODE_NONE);
+        } else {
+            set_reachable(membership, id, false, peer->motive, "it missed its probes");
+        }
+    }
+    gossip(membership);
+    if (!node_set_is_empty(&membership->probing)) {
+        keep_ticking(membership);
+    }
+}
+
+static void probe_next_absentee(struct membership *membership)
+{
+    struct node_set absent = node_set_difference(&membership->members, &membership->reachable);
+    absent = node_set_difference(&absent, &membership->dead);
+    node_id id = node_set_next(&absent, membership->last_absentee);
+    id = id != NODE_NONE ? id : node_set_next(&absent, NODE_NONE);
+    if (id != NODE_NONE) {
+        membership->last_absentee = id;
+        probe(membership, id, MOTIVE_ROUTINE, NODE_NONE);
+    }
+}
+
+static void on_period(void *context)
+{
+    struct membership *membership = context;
+    int64_t now_ns = env_now_ns(membership->env);
+    if (now_ns - membership->period_began_ns > PERIOD_NS + STALL_NS) {
+        survey(membership, MOTIVE_HEARSAY);
+    }
+    membership->period_began_ns = now_ns;
+    env_start_timer(membership->env, &membership->period, PERIOD_NS);
+
+    /* A probe tests a link for both its ends, so each node takes only half of the circle. */
+    size_t half = (membership->circle.count + 1) / 2;
+    for (size_t skipped = 0; skipped < half; skipped++) {
+        node_id id = membership->circle.items[membership->turn++ % half];
+        if (node_set_has(&membership->reachable, id)) {
+            probe(membership, id, MOTIVE_ROUTINE, NODE_NONE);
+            break;
+        }
+    }
+    probe_next_absentee(membership);
+}
+
+static void on_greeting(void *context)
+{
+    survey(context, MOTIVE_GREETING);
+}
+
+static void on_ping(struct membership *membership, node_id from, struct reader *in)
+{
+    uint64_t stamp = codec_get_u64(in);
+    uint64_t motive = codec_get_bounded(in, MOTIVE_ROUTINE);
+    node_id accuser = node_id_decode(in);
+    if (!codec_finished(in)) {
+        return;
+    }
+    struct buffer *out = env_begin_message(membership->env, PONG);
+    codec_put_u64(out, stamp);
+    codec_put_varint(out, motive);
+    if (motive == MOTIVE_GREETING) {
+        node_set_encode(out, &membership->dead);
+    }
+    env_send(membership->env, from);
+    if (is_peer(membership, accuser) && node_set_has(&membership->reachable, accuser)) {
+        probe_unless_recent(membership, accuser, MOTIVE_ROUTINE);
+    }
+}
+
+static void take_answer(struct membership *membership, node_id id, int64_t asked_ns,
+                        enum motive motive)
+{
+    struct peer *peer = &membership->peers[id];
+    int64_t now_ns = env_now_ns(membership->env);
+    /* Samples never overlap and the lower of two counts, so one pause cannot pass for distance. */
+    bool is_sample = asked_ns >= peer->answered_ns && asked_ns <= now_ns;
+    if (is_sample) {
+        peer->answered_ns = now_ns;
+        peer->samples_ns[1] = peer->samples_ns[0];
+        peer->samples_ns[0] = MIN(now_ns - asked_ns, ROUND_TRIP_MAX_NS);
+    }
+    set_reachable(membership, id, true, motive, "it answered");
+    if (is_sample && peer->samples_ns[0] > 2 * peer->samples_ns[1] + TIMEOUT_MIN_NS / 2) {
+        probe(membership, id, MOTIVE_DOUBT, NODE_NONE);
+    }
+}
+
+static void on_pong(struct membership *membership, node_id from, struct reader *in)
+{
+    int64_t asked_ns = (int64_t)codec_get_u64(in);
+    enum motive motive = (enum motive)codec_get_bounded(in, MOTIVE_ROUTINE);
+    struct node_set dead = motive == MOTIVE_GREETING ? node_set_decode(in) : (struct node_set){0};
+    if (!codec_finished(in)) {
+        return;
+    }
+    take_answer(membership, from, asked_ns, motive);
+    dead = node_set_intersection(&dead, &membership->probing);
+    NODE_SET_FOREACH (id, &dead) {
+        if (membership->peers[id].incarnation == 0) {
+            set_reachable(membership, id, false, MOTIVE_HEARSAY, "a peer saw it die");
+        }
+    }
+}
+
+static void on_rumour(struct membership *membership, node_id from, struct reader *in)
+{
+    struct node_set lost = node_set_decode(in);
+    struct node_set regained = node_set_decode(in);
+    if (!codec_finished(in)) {
+        return;
+    }
+    lost = node_set_intersection(&lost, &membership->reachable);
+    NODE_SET_FOREACH (id, &lost) {
+        if (is_peer(membership, id)) {
+            probe(membership, id, MOTIVE_HEARSAY, from);
+            membership->peers[id].motive = MOTIVE_HEARSAY;
+        }
+    }
+    regained = node_set_difference(&regained, &membership->reachable);
+    NODE_SET_FOREACH (id, &regained) {
+        if (is_peer(membership, id) &&
+            env_now_ns(membership->env) - membership->peers[id].pinged_ns >= TICK_NS) {
+            probe(membership, id, MOTIVE_HEARSAY, NODE_NONE);
+        }
+    }
+}
+
+struct membership *membership_create(struct env *env, const struct node_set *members)
+{
+    struct membership *membership = memory_allocate(sizeof *membership);
+    int64_t now_ns = env_now_ns(env);
+    size_t slots = node_set_highest(members) + 1U;
+    *membership = (struct membership){
+        .env = env,
+        .members = *members,
+        .reachable = *members,
+        .peers = memory_zeroed(slots, sizeof(struct peer)),
+        .last_absentee = env->self,
+        .timeout_min_ns = TIMEOUT_MIN_NS + node_set_count(members) * TIMEOUT_PER_MEMBER_NS,
+        .period_began_ns = now_ns,
+        .greeting = timer_make(on_greeting, membership),
+        .period = timer_make(on_period, membership),
+        .tick = timer_make(on_tick, membership),
+    };
+    for (size_t step = 1; step < slots; step++) {
+        node_id id = (node_id)((env->self + step) % slots);
+        if (is_peer(membership, id)) {
+            membership->peers[id].pinged_ns = now_ns - MINUTE;
+            ARRAY_PUSH(&membership->circle, id);
+        }
+    }
+    membership->peers[env->self].incarnation = env->incarnation;
+    if (membership->circle.count > 0) {
+        env_start_timer(env, &membership->greeting, 0);
+        env_start_timer(env, &membership->period,
+                        random_between(&env->random, PERIOD_NS / 2, PERIOD_NS * 3 / 2));
+    }
+    return membership;
+}
+
+void membership_destroy(struct membership *membership)
+{
+    env_stop_timer(membership->env, &membership->greeting);
+    env_stop_timer(membership->env, &membership->period);
+    env_stop_timer(membership->env, &membership->tick);
+    ARRAY_FREE(&membership->circle);
+    ARRAY_FREE(&membership->observers);
+    free(membership->peers);
+    free(membership);
+}
+
+void membership_start_quietly(struct membership *membership)
+{
+    env_stop_timer(membership->env, &membership->greeting);
+    node_id highest = node_set_highest(&membership->members);
+    if (is_peer(membership, highest)) {
+        ping(membership, highest, MOTIVE_HEARSAY, NODE_NONE);
+    }
+}
+
+void membership_observe(struct membership *membership, struct membership_observer observer)
+{
+    ARRAY_PUSH(&membership->observers, observer);
+}
+
+bool membership_admit(struct membership *membership, node_id from, uint32_t incarnation)
+{
+    if (!is_peer(membership, from)) {
+        return from == membership->env->self && incarnation == membership->env->incarnation;
+    }
+    if (membership_is_over(membership, from, incarnation)) {
+        return false;
+    }
+    struct peer *peer = &membership->peers[from];
+    peer->heard = true;
+    if (incarnation > peer->incarnation) {
+        peer->incarnation = incarnation;
+        node_set_remove(&membership->dead, from);
+        peer->tries = 0;
+        if (!node_set_has(&membership->reachable, from)) {
+            probe(membership, from, MOTIVE_HEARSAY, NODE_NONE);
+        }
+        notify(membership, from);
+    } else if (!node_set_has(&membership->reachable, from) &&
+               env_now_ns(membership->env) - peer->pinged_ns >= TICK_NS) {
+        probe(membership, from, MOTIVE_HEARSAY, NODE_NONE);
+    }
+    return true;
+}
+
+void membership_receive(struct membership *membership, node_id from, struct slice message)
+{
+    if (!is_peer(membership, from)) {
+        return;
+    }
+    struct reader in = codec_reader(message);
+    switch (codec_get_u8(&in)) {
+    case PING:
+        on_ping(membership, from, &in);
+        break;
+    case PONG:
+        on_pong(membership, from, &in);
+        break;
+    case RUMOUR:
+        on_rumour(membership, from, &in);
+        break;
+    default:
+        break;
+    }
+}
+
+void membership_peer_died(struct membership *membership, node_id peer, uint32_t incarnation)
+{
+    if (!is_peer(membership, peer) || membership_is_over(membership, peer, incarnation)) {
+        return;
+    }
+    membership->peers[peer].incarnation = membership->peers[peer].dead_through = incarnation;
+    node_set_add(&membership->dead, peer);
+    if (node_set_has(&membership->reachable, peer)) {
+        set_reachable(membership, peer, false, MOTIVE_HEARSAY, "it hung up");
+    } else {
+        notify(membership, peer);
+    }
+}
+
+const struct node_set *membership_reachable(const struct membership *membership)
+{
+    return &membership->reachable;
+}
+
+uint32_t membership_incarnation(const struct membership *membership, node_id peer)
+{
+    return node_set_has(&membership->members, peer) ? membership->peers[peer].incarnation : 0;
+}
+
+bool membership_is_over(const struct membership *membership, node_id peer, uint32_t incarnation)
+{
+    return incarnation < membership->peers[peer].incarnation ||
+           incarnation <= membership->peers[peer].dead_through;
+}
+
+int64_t membership_round_trip_ns(const struct membership *membership, node_id peer)
+{
+    if (!is_peer(membership, peer)) {
+        return 0;
+    }
+    return MIN(membership->peers[peer].samples_ns[0], membership->peers[peer].samples_ns[1]);
+}
+
+int64_t membership_timeout_ns(const struct membership *membership, node_id peer)
+{
+    return membership->timeout_min_ns + membership_round_trip_ns(membership, peer) * 3 / 2;
+}
+
+void membership_doubt(struct membership *membership, node_id peer)
+{
+    if (is_peer(membership, peer)) {
+        probe_unless_recent(membership, peer, MOTIVE_DOUBT);
+    }
+}
+
+void membership_survey(struct membership *membership)
+{
+    survey(membership, MOTIVE_HEARSAY);
+}
+
+void membership_answered(struct membership *membership, node_id peer, int64_t asked_ns)
+{
+    if (is_peer(membership, peer)) {
+        take_answer(membership, peer, asked_ns, MOTIVE_DOUBT);
+    }
+}
+
+const char *membership_message_name(uint8_t type)
+{
+    static const char *const names[] = {"ping", "pong", "rumour"};
+    size_t index = (size_t)type - PING;
+    return index < COUNT_OF(names) ? names[index] : NULL;
+}
