@@ -20,6 +20,12 @@ node_id node_set_next(const struct node_set *set, node_id after)
     return NODE_NONE;
 }
 
+node_id node_set_next_around(const struct node_set *set, node_id after)
+{
+    node_id next = node_set_next(set, after);
+    return next != NODE_NONE ? next : node_set_next(set, NODE_NONE);
+}
+
 node_id node_set_highest(const struct node_set *set)
 {
     for (int word = NODE_SET_WORDS - 1; word >= 0; word--) {

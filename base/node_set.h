@@ -41,6 +41,8 @@ struct node_set node_set_range(node_id first, node_id last);
 
 /* The lowest member above `after`, or NODE_NONE. */
 node_id node_set_next(const struct node_set *set, node_id after);
+/* The same, but after the highest comes the lowest. */
+node_id node_set_next_around(const struct node_set *set, node_id after);
 node_id node_set_highest(const struct node_set *set);
 unsigned node_set_count(const struct node_set *set);
 bool node_set_is_empty(const struct node_set *set);

@@ -63,7 +63,7 @@ struct node *node_create(struct env *env, const struct node_options *options,
                          struct env_handler *handler, struct error *error)
 {
     const struct cluster_config *config = options->config;
-    struct coord_options coord_options = {
+    struct election_options coord_options = {
         .members = *ring_members(options->ring),
         .founding = options->founding,
         .cold_start = options->cold_start,

@@ -196,8 +196,7 @@ static void probe_next_absentee(struct membership *membership)
 {
     struct node_set absent = node_set_difference(&membership->members, &membership->reachable);
     absent = node_set_difference(&absent, &membership->dead);
-    node_id id = node_set_next(&absent, membership->last_absentee);
-    id = id != NODE_NONE ? id : node_set_next(&absent, NODE_NONE);
+    node_id id = node_set_next_around(&absent, membership->last_absentee);
     if (id != NODE_NONE) {
         membership->last_absentee = id;
         probe(membership, id, MOTIVE_ROUTINE, NODE_NONE);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/env.h"
+#include "coord/election/election.h"
 
 #define LOCKS_LEASE_MAX_NS HOUR
 
@@ -25,6 +25,15 @@ typedef void locks_done(void *context, enum locks_outcome outcome, uint64_t fenc
 
 struct locks;
 struct locks_request;
+
+struct locks *locks_create(struct env *env, struct membership *membership,
+                           struct election *election);
+void locks_destroy(struct locks *locks);
+void locks_receive(struct locks *locks, node_id from, struct slice message);
+const char *locks_message_name(uint8_t type);
+
+/* False while this node leads and may not yet make tokens. */
+bool locks_are_steady(const struct locks *locks);
 
 /* `wait_ns` may be NEVER. With 0, a free lock is still granted, though that takes messages. */
 struct locks_request *locks_acquire(struct locks *locks, struct slice name, int64_t lease_ns,

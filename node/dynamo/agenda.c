@@ -16,8 +16,7 @@ static void start_what_can(void *context)
     ready = node_set_difference(&ready, &agenda->running);
     ready = node_set_difference(&ready, &agenda->resting);
     while (!node_set_is_empty(&ready) && node_set_count(&agenda->running) < RUNNING_MAX) {
-        node_id peer = node_set_next(&ready, agenda->last_started);
-        peer = peer != NODE_NONE ? peer : node_set_next(&ready, NODE_NONE);
+        node_id peer = node_set_next_around(&ready, agenda->last_started);
         node_set_remove(&ready, peer);
         node_set_remove(&agenda->waiting, peer);
         node_set_add(&agenda->running, peer);

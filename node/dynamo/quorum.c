@@ -27,6 +27,7 @@ struct target *quorum_find(struct quorum *quorum, node_id id)
 
 struct target *quorum_add(struct quorum *quorum, node_id id)
 {
+    REQUIRE(quorum->count < QUORUM_TARGETS_MAX);
     quorum->targets[quorum->count] = (struct target){.id = id};
     return &quorum->targets[quorum->count++];
 }

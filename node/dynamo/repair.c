@@ -58,8 +58,7 @@ static void run_routine(void *context)
 {
     struct dynamo *dynamo = context;
     struct repair *repair = &dynamo->repair;
-    node_id next = node_set_next(&repair->partners, repair->last_routine);
-    repair->last_routine = next != NODE_NONE ? next : node_set_next(&repair->partners, NODE_NONE);
+    repair->last_routine = node_set_next_around(&repair->partners, repair->last_routine);
     repair_schedule(dynamo, repair->last_routine, NEVER);
     env_start_timer(dynamo->env, &repair->routine, ROUTINE_INTERVAL_NS);
 }

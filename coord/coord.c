@@ -1,0 +1,103 @@
+#include "coord/coord.h"
+
+struct coord {
+    struct env *env;
+    struct membership *membership;
+    struct election *election;
+    struct locks *locks;
+    struct timer retired;
+};
+
+struct coord *coord_create(struct env *env, const struct election_options *options,
+                           struct error *error)
+{
+    struct membership *membership = membership_create(env, &options->members);
+    if (options->cold_start) {
+        membership_start_quietly(membership);
+    }
+    struct election *election = election_create(env, membership, options, error);
+    if (election == NULL) {
+        membership_destroy(membership);
+        return NULL;
+    }
+    struct coord *coord = memory_allocate(sizeof *coord);
+    *coord = (struct coord){
+        .env = env,
+        .membership = membership,
+        .election = election,
+        .locks = locks_create(env, membership, election),
+    };
+    return coord;
+}
+
+void coord_destroy(struct coord *coord)
+{
+    env_stop_timer(coord->env, &coord->retired);
+    locks_destroy(coord->locks);
+    election_destroy(coord->election);
+    membership_destroy(coord->membership);
+    free(coord);
+}
+
+void coord_receive(struct coord *coord, node_id from, struct slice message)
+{
+    switch (message_family_of(message.data[0])) {
+    case MESSAGE_MEMBERSHIP:
+        membership_receive(coord->membership, from, message);
+        break;
+    case MESSAGE_ELECTION:
+        election_receive(coord->election, from, message);
+        break;
+    case MESSAGE_MUTEX:
+        locks_receive(coord->locks, from, message);
+        break;
+    default:
+        break;
+    }
+}
+
+void coord_peer_died(struct coord *coord, node_id peer, uint32_t incarnation)
+{
+    membership_peer_died(coord->membership, peer, incarnation);
+}
+
+/* Its tokens need no handing over: its exit changes the view, which makes new ones. */
+void coord_retire(struct coord *coord, void (*done)(void *context), void *context)
+{
+    election_retire(coord->election);
+    coord->retired = timer_make(done, context);
+    env_start_timer(coord->env, &coord->retired, 1);
+}
+
+struct membership *coord_membership(struct coord *coord)
+{
+    return coord->membership;
+}
+
+struct locks *coord_locks(struct coord *coord)
+{
+    return coord->locks;
+}
+
+struct coord_leader coord_leader(struct coord *coord)
+{
+    return (struct coord_leader){election_leader(coord->election),
+                                 election_view(coord->election)->epoch};
+}
+
+bool coord_is_steady(struct coord *coord)
+{
+    return election_is_steady(coord->election) && locks_are_steady(coord->locks);
+}
+
+bool coord_abstains(const struct coord *coord)
+{
+    return election_abstains(coord->election);
+}
+
+const char *coord_message_name(uint8_t type)
+{
+    const char *name = membership_message_name(type);
+    name = name != NULL ? name : election_message_name(type);
+    return name != NULL ? name : locks_message_name(type);
+}

@@ -1,0 +1,171 @@
+/* Builds a node's part in elections, and routes what arrives. */
+#include "coord/election/state.h"
+
+static const struct {
+    const char *name;
+    void (*receive)(struct election *election, node_id from, struct reader *in);
+} routes[] = {
+#define ROUTE(type, ...) [(type)-MESSAGE_ELECTION] = {__VA_ARGS__}
+    ROUTE(ELECTION_ELECTION, "election", bully_on_election),
+    ROUTE(ELECTION_OK, "ok", bully_on_ok),
+    ROUTE(ELECTION_COORDINATOR, "coordinator", voter_on_heartbeat),
+    ROUTE(ELECTION_PREPARE, "prepare", voter_on_prepare),
+    ROUTE(ELECTION_PROMISE, "promise", campaign_on_promise),
+    ROUTE(ELECTION_REFUSE, "refuse", campaign_on_refuse),
+    ROUTE(ELECTION_YIELD, "yield", leader_on_yield),
+    ROUTE(ELECTION_RESIGN, "resign", voter_on_resign),
+    ROUTE(ELECTION_HEARTBEAT, "heartbeat", voter_on_heartbeat),
+    ROUTE(ELECTION_FOLLOWING, "following", leader_on_following),
+    ROUTE(ELECTION_APPEND, "append", voter_on_append),
+    ROUTE(ELECTION_APPENDED, "appended", replication_on_appended),
+#undef ROUTE
+};
+
+const char *election_message_name(uint8_t type)
+{
+    size_t route = (size_t)type - MESSAGE_ELECTION;
+    return route < COUNT_OF(routes) ? routes[route].name : NULL;
+}
+
+void election_receive(struct election *election, node_id from, struct slice message)
+{
+    size_t route = (size_t)message.data[0] - MESSAGE_ELECTION;
+    if (route < COUNT_OF(routes) && from != election->env->self) {
+        struct reader in = codec_reader(slice_after(message, 1));
+        routes[route].receive(election, from, &in);
+    }
+}
+
+void election_send_to_others(struct election *election, const struct node_set *nodes)
+{
+    NODE_SET_FOREACH (id, nodes) {
+        if (id != election->env->self) {
+            env_send(election->env, id);
+        }
+    }
+}
+
+void election_review_soon(struct election *election)
+{
+    env_defer(election->env, &election->review);
+}
+
+static void review(void *context)
+{
+    bully_review(context);
+}
+
+void election_set_view(struct election *election, const struct view *view)
+{
+    election->view = *view;
+    env_log(election->env, EVENT_DECISION, "view %llu.%llu: node %u leads %u nodes",
+            (unsigned long long)view->epoch, (unsigned long long)view->number, view->leader,
+            node_set_count(&view->members));
+    election_review_soon(election);
+    election->observer.view_changed(election->observer.context);
+}
+
+static void on_peer_changed(void *context, node_id peer)
+{
+    struct election *election = context;
+    if (peer == election->view.leader &&
+        membership_is_over(election->membership, peer, election->voter.leader_incarnation)) {
+        voter_release(election);
+    }
+    if (peer == election->voter.best.from &&
+        !node_set_has(membership_reachable(election->membership), peer)) {
+        election->voter.best = (struct prepare){0};
+        election->voter.best_is_unanswered = false;
+    }
+    leader_check_view_soon(election);
+    election_review_soon(election);
+}
+
+struct election *election_create(struct env *env, struct membership *membership,
+                                 const struct election_options *options, struct error *error)
+{
+    struct election *election = memory_zeroed(1, sizeof *election);
+    election->env = env;
+    election->membership = membership;
+    election->members = options->members;
+    election->majority = node_set_count(&options->members) / 2 + 1;
+    election->review = timer_make(review, election);
+    if (!votes_open(election, options, error)) {
+        election_destroy(election);
+        return NULL;
+    }
+    voter_init(election, options->cold_start);
+    campaign_init(election);
+    bully_init(election);
+    leader_init(election);
+    replication_init(election);
+    membership_observe(membership, (struct membership_observer){election, on_peer_changed});
+    return election;
+}
+
+void election_destroy(struct election *election)
+{
+    struct env *env = election->env;
+    env_cancel_deferred(env, &election->review);
+    env_cancel_deferred(env, &election->leader.replicate);
+    env_stop_timer(env, &election->voter.lease_end);
+    env_stop_timer(env, &election->campaign.retry);
+    env_stop_timer(env, &election->bully.timer);
+    env_stop_timer(env, &election->leader.heartbeat);
+    env_stop_timer(env, &election->leader.view_check);
+    vote_file_close(&election->voter.file);
+    ledger_clear(&election->voter.ledger);
+    buffer_free(&election->leader.unsent);
+    free(election->leader.followers);
+    free(election);
+}
+
+void election_observe(struct election *election, struct election_observer observer)
+{
+    election->observer = observer;
+}
+
+void election_retire(struct election *election)
+{
+    election->is_retired = true;
+    if (election->leader.is_elected) {
+        leader_step_down(election, "it was told to exit");
+    }
+    election_review_soon(election);
+}
+
+const struct view *election_view(const struct election *election)
+{
+    return &election->view;
+}
+
+node_id election_leader(const struct election *election)
+{
+    int64_t until_ns = election->leader.is_elected ? election->leader.lease_until_ns
+                                                   : election->voter.bound_until_ns;
+    return env_now_ns(election->env) < until_ns &&
+                   node_set_has(&election->view.members, election->env->self)
+               ? election->view.leader
+               : NODE_NONE;
+}
+
+bool election_is_steady(const struct election *election)
+{
+    const struct vote_file *file = &election->voter.file;
+    /* Later records are lock traffic, which need never pause. */
+    bool is_on_disk =
+        election->voter.promise_record == 0 && (file->appended == 0 || file->durable > 0);
+    return is_on_disk &&
+           (!election->leader.is_elected ||
+            node_set_equal(&election->view.members, membership_reachable(election->membership)));
+}
+
+bool election_abstains(const struct election *election)
+{
+    return election->voter.abstains;
+}
+
+const struct ledger *election_ledger(const struct election *election)
+{
+    return &election->voter.ledger;
+}

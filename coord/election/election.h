@@ -1,0 +1,66 @@
+/*
+ * Who leads. An algorithm such as Bully picks the node that should; guards then make that safe. A
+ * majority must promise the node's epoch, and it acts only within a lease that a majority renews.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "coord/election/ledger.h"
+#include "coord/membership/membership.h"
+
+/* The leader and the nodes that exchange messages with it both ways: the majority side. */
+struct view {
+    node_id leader; /* NODE_NONE before the first */
+    uint64_t epoch;
+    uint64_t number; /* within the epoch */
+    struct node_set members;
+};
+
+/* None is called from inside a call that the observer made. */
+struct election_observer {
+    void *context;
+    void (*view_changed)(void *context);
+    /* This node has begun or ceased to lead. */
+    void (*role_changed)(void *context);
+    void (*recorded)(void *context);
+};
+
+struct election_options {
+    struct node_set members;
+    /* The cluster has never served: a missing vote file is new, not lost. */
+    bool founding;
+    /* All nodes start together, so no lease of an earlier leader can be running. */
+    bool cold_start;
+    /* Sync the vote file. */
+    bool durable;
+};
+
+struct election;
+
+struct election *election_create(struct env *env, struct membership *membership,
+                                 const struct election_options *options, struct error *error);
+void election_destroy(struct election *election);
+void election_observe(struct election *election, struct election_observer observer);
+void election_receive(struct election *election, node_id from, struct slice message);
+
+/* Resigns, and never stands again. */
+void election_retire(struct election *election);
+
+/* The latest that this node has heard of. */
+const struct view *election_view(const struct election *election);
+/* The view's leader while its lease runs and this node is in it, else NODE_NONE. */
+node_id election_leader(const struct election *election);
+bool election_is_steady(const struct election *election);
+bool election_abstains(const struct election *election);
+
+/* For the leader. */
+
+const struct ledger *election_ledger(const struct election *election);
+/* Applies changes to the ledger now. Returns the index at which they will have been recorded. */
+uint64_t election_record(struct election *election, struct slice changes);
+/* The highest index that a majority has on disk; 0 until it has any of this epoch. */
+uint64_t election_recorded(const struct election *election);
+/* Numbers a new view soon, even with the same members. */
+void election_renew_view(struct election *election);
+
+const char *election_message_name(uint8_t type);

@@ -1,0 +1,238 @@
+/* An elected node: its heartbeats, the lease that their answers give it, and its view. */
+#include "coord/election/state.h"
+
+/* Joins are gathered for a moment, since each new view is sent to everyone. */
+#define JOIN_DELAY_NS (2 * MILLISECOND)
+
+/* Takeovers that follow each other within the memory wait twice as long each time. */
+#define TAKEOVER_MEMORY_NS (10 * SECOND)
+#define TAKEOVER_DELAY_MIN_NS (250 * MILLISECOND)
+#define TAKEOVER_DELAY_MAX_NS (3 * SECOND)
+
+static void emit_lease(struct election *election, int64_t until_ns)
+{
+    struct event event = {
+        .kind = EVENT_LEADERSHIP, .number = election->view.epoch, .until_ns = until_ns};
+    election->env->operations->emit(election->env, &event);
+}
+
+void leader_step_down(struct election *election, const char *reason)
+{
+    struct leader *leader = &election->leader;
+    int64_t now_ns = env_now_ns(election->env);
+    bool was_acting = leader->lease_until_ns != 0;
+    if (was_acting) {
+        emit_lease(election, MIN(now_ns, leader->lease_until_ns));
+    }
+    env_log(election->env, EVENT_DECISION, "steps down: %s", reason);
+    leader->is_elected = false;
+    leader->lease_until_ns = 0;
+    free(leader->followers);
+    leader->followers = NULL;
+    env_stop_timer(election->env, &leader->heartbeat);
+    env_stop_timer(election->env, &leader->view_check);
+    env_cancel_deferred(election->env, &leader->replicate);
+    codec_put_varint(env_begin_message(election->env, ELECTION_RESIGN), election->view.epoch);
+    election_send_to_others(election, &election->members);
+    voter_release(election);
+    if (was_acting) {
+        election->observer.role_changed(election->observer.context);
+    }
+}
+
+/* False if it has stepped down instead: a lease that has lapsed is never renewed. */
+static bool keep_office(struct election *election)
+{
+    const struct leader *leader = &election->leader;
+    if (env_now_ns(election->env) < MAX(leader->lease_until_ns, leader->elected_ns + LEASE_NS)) {
+        return true;
+    }
+    leader_step_down(election, "no majority renewed its lease");
+    return false;
+}
+
+/* An answer counts for its own round and for every earlier one. */
+static void count_vote(struct election *election, node_id voter, int64_t sent_ns)
+{
+    struct leader *leader = &election->leader;
+    struct follower *follower = &leader->followers[voter];
+    int64_t until_ns = leader->lease_until_ns;
+    for (size_t i = 0; i < MIN(leader->round_count, LEADER_ROUNDS); i++) {
+        int64_t round_ns = leader->rounds[i].sent_ns;
+        if (round_ns > follower->followed_ns && round_ns <= sent_ns &&
+            ++leader->rounds[i].votes >= election->majority) {
+            until_ns = MAX(until_ns, round_ns + LEASE_NS);
+        }
+    }
+    follower->followed_ns = MAX(follower->followed_ns, sent_ns);
+    if (until_ns > MAX(leader->lease_until_ns, env_now_ns(election->env))) {
+        bool is_first = leader->lease_until_ns == 0;
+        leader->lease_until_ns = until_ns;
+        emit_lease(election, until_ns);
+        if (is_first) {
+            election->observer.role_changed(election->observer.context);
+        }
+    }
+}
+
+static void send_heartbeat(struct election *election)
+{
+    struct leader *leader = &election->leader;
+    int64_t now_ns = env_now_ns(election->env);
+    struct buffer *out = env_begin_message(
+        election->env, leader->round_count == 0 ? ELECTION_COORDINATOR : ELECTION_HEARTBEAT);
+    codec_put_varint(out, election->view.epoch);
+    codec_put_varint(out, election->view.number);
+    node_set_encode(out, &election->view.members);
+    codec_put_varint(out, (uint64_t)now_ns);
+    election_send_to_others(election, &election->members);
+    leader->rounds[leader->round_count % LEADER_ROUNDS].sent_ns = now_ns;
+    leader->rounds[leader->round_count++ % LEADER_ROUNDS].votes = 0;
+    env_start_timer(election->env, &leader->heartbeat, HEARTBEAT_INTERVAL_NS);
+}
+
+/* True if the view has changed. */
+static bool update_view(struct election *election)
+{
+    struct leader *leader = &election->leader;
+    struct view view = election->view;
+    int64_t now_ns = env_now_ns(election->env);
+    bool is_spent = leader->view_is_spent;
+    view.members = *membership_reachable(election->membership);
+    leader->followers[election->env->self].heard_ns = now_ns;
+    NODE_SET_FOREACH (id, &view.members) {
+        struct follower *follower = &leader->followers[id];
+        uint32_t incarnation = membership_incarnation(election->membership, id);
+        is_spent |= follower->incarnation != 0 && follower->incarnation != incarnation;
+        follower->incarnation = incarnation;
+        if (now_ns - follower->heard_ns > 2 * HEARTBEAT_INTERVAL_NS) {
+            membership_doubt(election->membership, id);
+        }
+        if (now_ns - follower->heard_ns > LEASE_NS) {
+            node_set_remove(&view.members, id);
+        }
+    }
+    if (!is_spent && node_set_equal(&view.members, &election->view.members)) {
+        return false;
+    }
+    leader->view_is_spent = false;
+    view.number++;
+    election->view = view;
+    return true;
+}
+
+/* The heartbeat goes first, so that nobody is asked about a view it has not heard of. */
+static void beat(struct election *election, bool view_changed)
+{
+    send_heartbeat(election);
+    if (view_changed) {
+        election_set_view(election, &election->view);
+    }
+    count_vote(election, election->env->self, env_now_ns(election->env));
+}
+
+static void on_heartbeat_due(void *context)
+{
+    struct election *election = context;
+    if (keep_office(election)) {
+        beat(election, update_view(election));
+    }
+}
+
+static void on_view_check(void *context)
+{
+    struct election *election = context;
+    if (keep_office(election) && update_view(election)) {
+        beat(election, true);
+    }
+}
+
+void leader_check_view_soon(struct election *election)
+{
+    if (election->leader.is_elected && !timer_is_running(&election->leader.view_check)) {
+        env_start_timer(election->env, &election->leader.view_check, JOIN_DELAY_NS);
+    }
+}
+
+void election_renew_view(struct election *election)
+{
+    election->leader.view_is_spent = true;
+    leader_check_view_soon(election);
+}
+
+void leader_on_following(struct election *election, node_id from, struct reader *in)
+{
+    uint64_t epoch = codec_get_varint(in);
+    int64_t sent_ns = (int64_t)codec_get_bounded(in, (uint64_t)env_now_ns(election->env));
+    bool abstains = codec_get_u8(in) != 0;
+    struct ledger_version held = ledger_get_version(in);
+    struct ledger_version durable = ledger_get_version(in);
+    if (!codec_finished(in) || !election->leader.is_elected || epoch != election->view.epoch ||
+        !keep_office(election)) {
+        return;
+    }
+    election->leader.followers[from].heard_ns = env_now_ns(election->env);
+    membership_answered(election->membership, from, sent_ns);
+    if (!node_set_has(&election->view.members, from)) {
+        leader_check_view_soon(election);
+    }
+    if (!abstains) {
+        count_vote(election, from, sent_ns);
+        replication_catch_up(election, from, held);
+        replication_note(election, from, durable);
+    }
+}
+
+void leader_yield_to(struct election *election, node_id candidate)
+{
+    struct leader *leader = &election->leader;
+    int64_t now_ns = env_now_ns(election->env);
+    if (now_ns - leader->yielded_ns > TAKEOVER_MEMORY_NS) {
+        leader->takeover_delay_ns = 0;
+    }
+    if (now_ns < leader->elected_ns + leader->takeover_delay_ns) {
+        return;
+    }
+    leader->yielded_ns = now_ns;
+    leader->takeover_delay_ns =
+        MIN(MAX(2 * leader->takeover_delay_ns, TAKEOVER_DELAY_MIN_NS), TAKEOVER_DELAY_MAX_NS);
+    if (candidate > election->voter.best.from ||
+        now_ns - election->voter.best.heard_ns > CAMPAIGN_SILENCE_NS) {
+        election->voter.best = (struct prepare){.from = candidate, .heard_ns = now_ns};
+        election->voter.best_is_unanswered = false;
+    }
+    leader_step_down(election, "a higher node is taking over");
+}
+
+void leader_on_yield(struct election *election, node_id from, struct reader *in)
+{
+    (void)from;
+    node_id candidate = node_id_decode(in);
+    if (election->leader.is_elected && candidate > election->env->self) {
+        leader_yield_to(election, candidate);
+    }
+}
+
+void leader_begin(struct election *election, uint64_t epoch)
+{
+    struct leader *leader = &election->leader;
+    leader->is_elected = true;
+    leader->elected_ns = env_now_ns(election->env);
+    leader->round_count = 0;
+    leader->view_is_spent = false;
+    leader->followers =
+        memory_zeroed(node_set_highest(&election->members) + 1U, sizeof *leader->followers);
+    NODE_SET_FOREACH (id, &election->members) {
+        leader->followers[id].heard_ns = leader->elected_ns;
+    }
+    election->view = (struct view){.leader = election->env->self, .epoch = epoch};
+    update_view(election);
+    replication_begin(election);
+    beat(election, true);
+}
+
+void leader_init(struct election *election)
+{
+    election->leader.heartbeat = timer_make(on_heartbeat_due, election);
+    election->leader.view_check = timer_make(on_view_check, election);
+}

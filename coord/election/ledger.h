@@ -1,0 +1,51 @@
+/*
+ * What must outlast a leader: the fence ceiling, who may grant locks, and the long leases. A leader
+ * changes it and records each change with a majority. The next leader takes the newest ledger among
+ * those who elect it, which holds everything that was recorded.
+ */
+#pragma once
+
+#include "base/env.h"
+#include "base/table.h"
+
+struct ledger_version {
+    uint64_t epoch;
+    uint64_t index;
+};
+
+struct ledger_lease {
+    struct table_entry entry; /* its key is the lock's name */
+    uint64_t fence;
+    /* Counted from when this node heard of it, or started, so never sooner than the truth. */
+    int64_t until_ns;
+    uint8_t name[];
+};
+
+/* A zeroed ledger is empty. */
+struct ledger {
+    struct ledger_version version;
+    uint64_t ceiling; /* no round of fences has had this number, or a higher one */
+    struct node_set grantors;
+    uint32_t grantor_incarnations[NODE_ID_MAX + 1];
+    struct table leases;
+};
+
+void ledger_clear(struct ledger *ledger);
+int ledger_version_compare(struct ledger_version a, struct ledger_version b);
+void ledger_put_version(struct buffer *out, struct ledger_version version);
+struct ledger_version ledger_get_version(struct reader *in);
+
+struct ledger_lease *ledger_find(const struct ledger *ledger, struct slice name);
+
+/* Each appends one change to a list of them. */
+void ledger_put_ceiling(struct buffer *changes, uint64_t ceiling);
+/* Incarnation 0 removes it. */
+void ledger_put_grantor(struct buffer *changes, node_id id, uint32_t incarnation);
+/* Fence 0 removes it. */
+void ledger_put_lease(struct buffer *changes, struct slice name, uint64_t fence,
+                      int64_t remaining_ns);
+/* Changes that turn any ledger into this one. */
+void ledger_put_all(struct buffer *changes, const struct ledger *ledger, int64_t now_ns);
+
+/* False, changing nothing, if they are malformed. It leaves the version alone. */
+bool ledger_apply(struct ledger *ledger, struct slice changes, int64_t now_ns);

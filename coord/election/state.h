@@ -1,0 +1,186 @@
+/* One node's part in elections, shared by the files of this folder and by nothing else. */
+#pragma once
+
+#include "coord/election/election.h"
+#include "coord/election/vote_file.h"
+
+#define HEARTBEAT_INTERVAL_NS (100 * MILLISECOND)
+/* It outlasts a round trip of 300 ms and two lost heartbeats. A paused leader costs this long. */
+#define LEASE_NS (600 * MILLISECOND)
+/* A campaign repeats itself at each heartbeat interval, so one not heard of for this long is over.
+ */
+#define CAMPAIGN_SILENCE_NS (3 * HEARTBEAT_INTERVAL_NS)
+
+enum election_message {
+    ELECTION_ELECTION = MESSAGE_ELECTION,
+    ELECTION_OK,
+    ELECTION_COORDINATOR, /* the first heartbeat of an epoch */
+    ELECTION_PREPARE,
+    ELECTION_PROMISE,
+    ELECTION_REFUSE,
+    ELECTION_YIELD,
+    ELECTION_RESIGN,
+    ELECTION_HEARTBEAT,
+    ELECTION_FOLLOWING,
+    ELECTION_APPEND,
+    ELECTION_APPENDED,
+};
+
+/* A candidate's request for a promise. */
+struct prepare {
+    node_id from; /* NODE_NONE if there is none */
+    uint64_t epoch;
+    struct ledger_version version;
+    int64_t heard_ns;
+};
+
+struct voter {
+    struct vote_file file;
+    bool abstains;
+    uint64_t promised_epoch;
+    node_id promised_to;
+    struct ledger ledger;
+
+    /* It promises nothing before this: the lease that it has given, or may have before it started.
+     */
+    int64_t bound_until_ns;
+    int64_t awake_ns;
+    uint32_t leader_incarnation;
+    struct timer lease_end;
+
+    struct prepare best;     /* from the highest candidate heard lately */
+    bool best_is_unanswered; /* it waits for a lease to end */
+    /* Answers that wait for the vote file to reach these records, or 0. */
+    uint64_t promise_record;
+    uint64_t ledger_record;
+    struct ledger_version ledger_in_record;
+    struct ledger_version durable_version;
+};
+
+struct campaign {
+    uint64_t epoch; /* 0 if there is none */
+    uint64_t highest_epoch_seen;
+    struct node_set promised;
+    struct node_set abstainers;
+    struct timer retry;
+};
+
+enum bully_phase {
+    BULLY_IDLE,
+    BULLY_HESITATING,
+    BULLY_ASKING,
+    BULLY_OUTRANKED,
+    BULLY_STANDING,
+};
+
+struct bully {
+    enum bully_phase phase;
+    struct timer timer;
+};
+
+struct follower {
+    int64_t heard_ns;
+    int64_t followed_ns; /* when the last heartbeat that it answered was sent */
+    uint32_t incarnation;
+    uint64_t durable_index;
+    uint64_t owed_index; /* the leader's, when it was last heard */
+    int64_t resent_ns;
+};
+
+enum {
+    LEADER_ROUNDS = 32
+};
+
+struct leader {
+    bool is_elected;
+    int64_t elected_ns;
+    int64_t lease_until_ns;     /* 0 until a majority has answered */
+    struct follower *followers; /* by id */
+    struct {
+        int64_t sent_ns;
+        unsigned votes;
+    } rounds[LEADER_ROUNDS];
+    size_t round_count;
+    struct timer heartbeat;
+    struct timer view_check;
+    bool view_is_spent;
+
+    struct buffer unsent; /* changes since `sent_version` */
+    struct ledger_version sent_version;
+    uint64_t recorded_index;
+    struct timer replicate;
+
+    int64_t yielded_ns;
+    int64_t takeover_delay_ns;
+};
+
+struct election {
+    struct env *env;
+    struct membership *membership;
+    struct node_set members;
+    unsigned majority;
+    struct election_observer observer;
+    bool is_retired;
+    struct view view;
+    struct timer review;
+
+    struct voter voter;
+    struct campaign campaign;
+    struct bully bully;
+    struct leader leader;
+};
+
+/* election.c: something has changed that may call for an election. */
+void election_review_soon(struct election *election);
+void election_set_view(struct election *election, const struct view *view);
+/* Sends the outgoing message to each of these but this node. */
+void election_send_to_others(struct election *election, const struct node_set *nodes);
+
+/* votes.c: what a voter keeps on disk. */
+bool votes_open(struct election *election, const struct election_options *options,
+                struct error *error);
+void votes_promise(struct election *election, uint64_t epoch, node_id candidate);
+bool votes_change_ledger(struct election *election, struct ledger_version version,
+                         struct slice changes);
+
+/* voter.c: answers to candidates and leaders. */
+void voter_init(struct election *election, bool cold_start);
+bool voter_is_bound(const struct election *election);
+void voter_release(struct election *election);
+void voter_send_promise(struct election *election);
+void voter_send_appended(struct election *election);
+void voter_on_prepare(struct election *election, node_id from, struct reader *in);
+void voter_on_heartbeat(struct election *election, node_id from, struct reader *in);
+void voter_on_append(struct election *election, node_id from, struct reader *in);
+void voter_on_resign(struct election *election, node_id from, struct reader *in);
+
+/* campaign.c: gathering a majority's promises. */
+void campaign_init(struct election *election);
+bool campaign_is_possible(const struct election *election);
+void campaign_begin(struct election *election);
+void campaign_end(struct election *election);
+void campaign_advance(struct election *election);
+void campaign_on_promise(struct election *election, node_id from, struct reader *in);
+void campaign_on_refuse(struct election *election, node_id from, struct reader *in);
+
+/* leader.c: the lease and the view. */
+void leader_init(struct election *election);
+void leader_begin(struct election *election, uint64_t epoch);
+void leader_step_down(struct election *election, const char *reason);
+void leader_check_view_soon(struct election *election);
+void leader_yield_to(struct election *election, node_id candidate);
+void leader_on_following(struct election *election, node_id from, struct reader *in);
+void leader_on_yield(struct election *election, node_id from, struct reader *in);
+
+/* replication.c: the leader's ledger. */
+void replication_init(struct election *election);
+void replication_begin(struct election *election);
+void replication_note(struct election *election, node_id id, struct ledger_version durable);
+void replication_catch_up(struct election *election, node_id id, struct ledger_version held);
+void replication_on_appended(struct election *election, node_id from, struct reader *in);
+
+/* bully.c */
+void bully_init(struct election *election);
+void bully_review(struct election *election);
+void bully_on_election(struct election *election, node_id from, struct reader *in);
+void bully_on_ok(struct election *election, node_id from, struct reader *in);

@@ -1,0 +1,200 @@
+/*
+ * A voter gives a leader a lease by answering its heartbeat, and promises no new epoch while that
+ * runs. Once it has promised one, it answers no leader of an earlier epoch.
+ */
+#include "coord/election/state.h"
+
+bool voter_is_bound(const struct election *election)
+{
+    return election->leader.is_elected ||
+           env_now_ns(election->env) <
+               MAX(election->voter.bound_until_ns, election->voter.awake_ns);
+}
+
+static void refuse(struct election *election, node_id to, uint64_t epoch)
+{
+    struct buffer *out = env_begin_message(election->env, ELECTION_REFUSE);
+    codec_put_varint(out, epoch);
+    codec_put_varint(out, election->voter.promised_epoch);
+    codec_put_u8(out, election->voter.abstains);
+    env_send(election->env, to);
+}
+
+void voter_send_promise(struct election *election)
+{
+    struct voter *voter = &election->voter;
+    if (voter->promised_to == election->env->self) {
+        campaign_advance(election);
+        return;
+    }
+    if (voter->promised_to != voter->best.from || voter->promised_epoch != voter->best.epoch) {
+        return;
+    }
+    struct buffer *out = env_begin_message(election->env, ELECTION_PROMISE);
+    codec_put_varint(out, voter->promised_epoch);
+    ledger_put_version(out, voter->ledger.version);
+    if (ledger_version_compare(voter->ledger.version, voter->best.version) > 0) {
+        ledger_put_all(out, &voter->ledger, env_now_ns(election->env));
+    }
+    env_send(election->env, voter->promised_to);
+}
+
+static void answer_best(struct election *election)
+{
+    struct voter *voter = &election->voter;
+    if (!voter->best_is_unanswered || voter_is_bound(election) ||
+        env_now_ns(election->env) - voter->best.heard_ns > CAMPAIGN_SILENCE_NS) {
+        return;
+    }
+    voter->best_is_unanswered = false;
+    if (voter->best.epoch > voter->promised_epoch) {
+        votes_promise(election, voter->best.epoch, voter->best.from);
+    } else if (voter->best.epoch < voter->promised_epoch ||
+               voter->promised_to != voter->best.from) {
+        refuse(election, voter->best.from, voter->best.epoch);
+    } else if (voter->promise_record == 0) {
+        voter_send_promise(election);
+    }
+}
+
+static void on_lease_end(void *context)
+{
+    struct election *election = context;
+    answer_best(election);
+    election_review_soon(election);
+}
+
+static void watch_lease(struct election *election)
+{
+    struct voter *voter = &election->voter;
+    env_start_timer_at(election->env, &voter->lease_end,
+                       MAX(voter->bound_until_ns, voter->awake_ns));
+}
+
+void voter_release(struct election *election)
+{
+    election->voter.bound_until_ns = 0;
+    watch_lease(election);
+}
+
+void voter_on_prepare(struct election *election, node_id from, struct reader *in)
+{
+    struct voter *voter = &election->voter;
+    struct prepare prepare = {.from = from, .heard_ns = env_now_ns(election->env)};
+    prepare.epoch = codec_get_bounded(in, INT64_MAX);
+    prepare.version = ledger_get_version(in);
+    node_id leader = election->leader.is_elected || prepare.heard_ns < voter->bound_until_ns
+                         ? election->view.leader
+                         : NODE_NONE;
+    bool is_outranked = from < voter->best.from && voter->best.from != election->view.leader &&
+                        prepare.heard_ns - voter->best.heard_ns <= CAMPAIGN_SILENCE_NS;
+    if (!codec_finished(in)) {
+        return;
+    }
+    if (voter->abstains) {
+        refuse(election, from, prepare.epoch);
+    } else if (!is_outranked) {
+        voter->best = prepare;
+        voter->best_is_unanswered = true;
+    }
+    if (leader == election->env->self && from > leader) {
+        leader_yield_to(election, from);
+    } else if (leader != NODE_NONE && from > leader) {
+        codec_put_varint(env_begin_message(election->env, ELECTION_YIELD), from);
+        env_send(election->env, leader);
+    }
+    answer_best(election);
+}
+
+/* False, saying so, if the epoch is over. */
+static bool accept_epoch(struct election *election, node_id from, uint64_t epoch)
+{
+    struct voter *voter = &election->voter;
+    if (epoch < voter->promised_epoch ||
+        (epoch == election->view.epoch && from != election->view.leader)) {
+        refuse(election, from, epoch);
+        return false;
+    }
+    /* Not on disk yet, but a majority's promises already shut out every earlier epoch. */
+    if (epoch > voter->promised_epoch) {
+        voter->promised_epoch = epoch;
+        voter->promised_to = from;
+    }
+    if (election->leader.is_elected) {
+        leader_step_down(election, "another node leads a later epoch");
+    }
+    return true;
+}
+
+void voter_on_heartbeat(struct election *election, node_id from, struct reader *in)
+{
+    struct voter *voter = &election->voter;
+    struct view view = {.leader = from, .epoch = codec_get_bounded(in, INT64_MAX)};
+    view.number = codec_get_varint(in);
+    view.members = node_set_decode(in);
+    uint64_t sent_ns = codec_get_varint(in);
+    if (!codec_finished(in) || from == election->env->self ||
+        !accept_epoch(election, from, view.epoch)) {
+        return;
+    }
+    if (!voter_is_bound(election)) {
+        election_review_soon(election);
+    }
+    voter->leader_incarnation = membership_incarnation(election->membership, from);
+    voter->bound_until_ns = env_now_ns(election->env) + LEASE_NS;
+    watch_lease(election);
+
+    struct buffer *out = env_begin_message(election->env, ELECTION_FOLLOWING);
+    codec_put_varint(out, view.epoch);
+    codec_put_varint(out, sent_ns);
+    codec_put_u8(out, voter->abstains);
+    ledger_put_version(out, voter->ledger.version);
+    ledger_put_version(out, voter->durable_version);
+    env_send(election->env, from);
+    if (view.epoch > election->view.epoch || view.number > election->view.number) {
+        election_set_view(election, &view);
+    }
+}
+
+void voter_send_appended(struct election *election)
+{
+    node_id leader = election->view.leader;
+    if (election->leader.is_elected) {
+        replication_note(election, leader, election->voter.durable_version);
+    } else if (leader != NODE_NONE && leader != election->env->self) {
+        ledger_put_version(env_begin_message(election->env, ELECTION_APPENDED),
+                           election->voter.durable_version);
+        env_send(election->env, leader);
+    }
+}
+
+void voter_on_append(struct election *election, node_id from, struct reader *in)
+{
+    struct voter *voter = &election->voter;
+    struct ledger_version version = ledger_get_version(in);
+    bool is_whole = codec_get_u8(in) != 0;
+    struct ledger_version base = ledger_get_version(in);
+    if (in->failed || voter->abstains || from == election->env->self ||
+        !accept_epoch(election, from, version.epoch) ||
+        ledger_version_compare(version, voter->ledger.version) <= 0) {
+        return;
+    }
+    if (is_whole || ledger_version_compare(base, voter->ledger.version) == 0) {
+        votes_change_ledger(election, version, in->rest);
+    }
+}
+
+void voter_on_resign(struct election *election, node_id from, struct reader *in)
+{
+    if (codec_get_varint(in) == election->view.epoch && from == election->view.leader) {
+        voter_release(election);
+    }
+}
+
+void voter_init(struct election *election, bool cold_start)
+{
+    struct voter *voter = &election->voter;
+    voter->lease_end = timer_make(on_lease_end, election);
+    voter->awake_ns = cold_start ? 0 : env_now_ns(election->env) + LEASE_NS;
+    watch_lease(election);
+}

@@ -1,0 +1,292 @@
+/* The locks on this node: granting with the token in hand, renewing, releasing and expiring. */
+#include "coord/mutex/registry.h"
+
+struct lock *lock_find(const struct locks *locks, struct slice name)
+{
+    struct table_entry *entry = table_find(&locks->by_name, name);
+    return entry != NULL ? CONTAINER_OF(entry, struct lock, entry) : NULL;
+}
+
+void lock_free(struct lock *lock)
+{
+    env_stop_timer(lock->locks->env, &lock->tick);
+    table_remove(&lock->locks->by_name, &lock->entry);
+    free(lock);
+}
+
+void lock_settle(struct lock *lock)
+{
+    struct env *env = lock->locks->env;
+    if (lock->waiter_count == 0 && !lock->has_token && lock->claim.fence == 0) {
+        lock_free(lock);
+    } else if (lock->fence != 0 && lock->claim.fence == 0) {
+        env_start_timer_at(env, &lock->tick, MIN(env_now_ns(env) + TICK_NS, lock->until_ns));
+    } else if (!timer_is_running(&lock->tick)) {
+        env_start_timer(env, &lock->tick, TICK_NS);
+    }
+}
+
+void lock_ask_permit(struct locks *locks)
+{
+    int64_t now_ns = env_now_ns(locks->env);
+    if (now_ns - locks->permit_asked_ns >= TICK_NS &&
+        election_leader(locks->election) != NODE_NONE) {
+        locks->permit_asked_ns = now_ns;
+        codec_put_varint(env_begin_message(locks->env, MUTEX_ASK_PERMIT), (uint64_t)now_ns);
+        mutex_send_to_leader(locks);
+    }
+}
+
+void grants_on_permit(struct locks *locks, node_id from, struct reader *in)
+{
+    (void)from;
+    uint32_t incarnation = (uint32_t)codec_get_bounded(in, UINT32_MAX);
+    int64_t asked_ns = (int64_t)codec_get_bounded(in, (uint64_t)env_now_ns(locks->env));
+    if (codec_finished(in) && incarnation == locks->env->incarnation) {
+        locks->permit_until_ns = MAX(locks->permit_until_ns, asked_ns + PERMIT_NS);
+    }
+}
+
+static void send_claim(struct lock *lock)
+{
+    struct claim *claim = &lock->claim;
+    /* It names this sending, so that the answer to an earlier one is not taken for its own. */
+    claim->sent_ns = MAX(env_now_ns(lock->locks->env), claim->sent_ns + 1);
+    struct buffer *out = env_begin_message(lock->locks->env, MUTEX_CLAIM);
+    codec_put_bytes(out, lock->entry.key);
+    mutex_put_view_id(out, lock->token.view);
+    codec_put_varint(out, claim->fence);
+    codec_put_varint(out, (uint64_t)claim->lease_ns);
+    codec_put_varint(out, (uint64_t)claim->sent_ns);
+    codec_put_u8(out, claim->renewal_origin != NODE_NONE);
+    mutex_send_to_leader(lock->locks);
+}
+
+bool lock_grant_next(struct lock *lock)
+{
+    struct locks *locks = lock->locks;
+    struct locks_request *waiter = TAILQ_FIRST(&lock->waiters);
+    int64_t now_ns = env_now_ns(locks->env);
+    if (waiter == NULL || now_ns >= locks->permit_until_ns) {
+        return false;
+    }
+    uint64_t fence = fence_of(lock->token.lap, locks->env->self);
+    int64_t lease_ns = waiter->change.lease_ns;
+    if (lease_ns > HORIZON_NS) {
+        lock->claim = (struct claim){.fence = fence, .lease_ns = lease_ns, .waiter = waiter};
+        send_claim(lock);
+        return true;
+    }
+    lock->fence = fence;
+    lock->until_ns = now_ns + lease_ns;
+    mutex_emit(locks, EVENT_LOCK_GRANTED, lock->entry.key, fence, lock->until_ns);
+    lock_ask_permit(locks);
+    request_finish(waiter, LOCKS_DONE, fence);
+    return true;
+}
+
+static void end_grant(struct lock *lock)
+{
+    lock->fence = 0;
+    token_ring_pass(lock);
+}
+
+static void expire_if_due(struct lock *lock)
+{
+    if (lock->fence != 0 && lock->claim.fence == 0 &&
+        env_now_ns(lock->locks->env) >= lock->until_ns) {
+        end_grant(lock);
+    }
+}
+
+static void on_tick(void *context)
+{
+    struct lock *lock = context;
+    expire_if_due(lock);
+    if (lock->has_token) {
+        lock_ask_permit(lock->locks);
+        token_ring_tick(lock);
+    }
+    if (lock->claim.fence != 0) {
+        send_claim(lock);
+    } else if (!lock->has_token && lock->waiter_count > 0) {
+        token_ring_want(lock);
+    }
+    lock_settle(lock);
+}
+
+struct lock *lock_open(struct locks *locks, struct slice name)
+{
+    struct lock *lock = lock_find(locks, name);
+    if (lock == NULL) {
+        lock = memory_zeroed(1, sizeof *lock + name.size);
+        lock->locks = locks;
+        TAILQ_INIT(&lock->waiters);
+        lock->tick = timer_make(on_tick, lock);
+        table_add(&locks->by_name, &lock->entry, slice_copy_to(lock->name, name));
+    }
+    return lock;
+}
+
+static void ignore_outcome(void *context, enum locks_outcome outcome, uint64_t fence)
+{
+    (void)context;
+    (void)outcome;
+    (void)fence;
+}
+
+static void take_claimed_lease(struct lock *lock, const struct claim *claim, int64_t until_ns)
+{
+    struct locks *locks = lock->locks;
+    lock->has_token = false;
+    lock->fence = 0;
+    if (claim->renewal_origin != NODE_NONE) {
+        mutex_put_changed(locks->env, claim->renewal_number, true);
+        mutex_send(locks, claim->renewal_origin);
+    } else if (claim->waiter != NULL) {
+        mutex_emit(locks, EVENT_LOCK_GRANTED, lock->entry.key, claim->fence, until_ns);
+        request_finish(claim->waiter, LOCKS_DONE, claim->fence);
+    } else {
+        locks_release(locks, lock->entry.key, claim->fence, ignore_outcome, NULL);
+    }
+}
+
+void grants_on_claimed(struct locks *locks, node_id from, struct reader *in)
+{
+    (void)from;
+    struct lock *lock = lock_find(locks, mutex_get_name(in));
+    uint64_t fence = codec_get_varint(in);
+    int64_t sent_ns = (int64_t)codec_get_bounded(in, (uint64_t)env_now_ns(locks->env) + SECOND);
+    bool is_kept = codec_get_u8(in) != 0;
+    if (!codec_finished(in) || lock == NULL || fence == 0 || fence != lock->claim.fence) {
+        return;
+    }
+    struct claim claim = lock->claim;
+    int64_t until_ns = sent_ns + claim.lease_ns;
+    /* A refusal counts only if no later sending can still succeed. */
+    if (is_kept ? env_now_ns(locks->env) >= until_ns : sent_ns < claim.first_in_view_ns) {
+        return;
+    }
+    lock->claim = (struct claim){0};
+    if (is_kept) {
+        take_claimed_lease(lock, &claim, until_ns);
+    } else if (lock->fence == 0) {
+        lock->has_token = false;
+    }
+    if (!lock->has_token && lock->waiter_count > 0) {
+        token_ring_want(lock);
+    }
+    lock_settle(lock);
+}
+
+/* False if it cannot be done now: the origin asks again. */
+static bool change_grant(struct lock *lock, const struct change *change)
+{
+    struct locks *locks = lock->locks;
+    int64_t now_ns = env_now_ns(locks->env);
+    if (change->lease_ns == 0) {
+        mutex_emit(locks, EVENT_LOCK_CHANGED, change->name, change->fence, now_ns);
+        end_grant(lock);
+        return true;
+    }
+    if (now_ns >= locks->permit_until_ns) {
+        return false;
+    }
+    if (change->lease_ns > HORIZON_NS) {
+        lock->claim = (struct claim){.fence = change->fence,
+                                     .lease_ns = change->lease_ns,
+                                     .renewal_origin = change->origin,
+                                     .renewal_number = change->number};
+        send_claim(lock);
+        return false;
+    }
+    /* Never shorter, or a late copy of an old renewal could cut a lease that a client counts on. */
+    lock->until_ns = MAX(lock->until_ns, now_ns + change->lease_ns);
+    mutex_emit(locks, EVENT_LOCK_CHANGED, change->name, change->fence, lock->until_ns);
+    return true;
+}
+
+void grants_on_change(struct locks *locks, node_id from, struct reader *in)
+{
+    (void)from;
+    struct change change;
+    if (!mutex_get_change(in, &change)) {
+        return;
+    }
+    if (change.for_leader) {
+        registry_change(locks, &change);
+        return;
+    }
+    struct lock *lock = lock_find(locks, change.name);
+    if (lock != NULL) {
+        expire_if_due(lock);
+    }
+    if (lock == NULL || lock->fence != change.fence || change.fence == 0) {
+        change.for_leader = true;
+        mutex_put_change(env_begin_message(locks->env, MUTEX_CHANGE), &change);
+        mutex_send_to_leader(locks);
+    } else if (lock->claim.fence == 0 && change_grant(lock, &change)) {
+        mutex_put_changed(locks->env, change.number, true);
+        mutex_send(locks, change.origin);
+    }
+    /* Its tick is left as it is while it is held, or frequent renewals would put it off for ever.
+     */
+    if (lock != NULL && !lock->has_token) {
+        lock_settle(lock);
+    }
+}
+
+void grants_on_too_many(struct locks *locks, node_id from, struct reader *in)
+{
+    (void)from;
+    struct lock *lock = lock_find(locks, mutex_get_name(in));
+    if (!codec_finished(in) || lock == NULL || lock->claim.fence != 0) {
+        return;
+    }
+    for (unsigned left = lock->waiter_count; left > 0 && lock->waiter_count > 0; left--) {
+        request_finish(TAILQ_FIRST(&lock->waiters), LOCKS_TOO_MANY, 0);
+    }
+    lock_settle(lock);
+}
+
+/* Only a token with a running grant is carried into the new view. */
+void grants_view_changed(struct locks *locks)
+{
+    const struct view *view = election_view(locks->election);
+    locks->permit_asked_ns = MIN(locks->permit_asked_ns, env_now_ns(locks->env) - TICK_NS);
+    for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
+        struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
+        if (lock->fence != 0 && env_now_ns(locks->env) >= lock->until_ns) {
+            lock->fence = 0;
+        }
+        lock->has_token = lock->fence != 0;
+        if (lock->has_token) {
+            lock->token.view = mutex_view_id(locks);
+            lock->ends_lap = true;
+            lock->claim.first_in_view_ns = MAX(env_now_ns(locks->env), lock->claim.sent_ns + 1);
+        }
+        env_start_timer(locks->env, &lock->tick, 0);
+    }
+    /* The last token may have been lost on the way to the next node. */
+    if (locks->has_passed_token) {
+        locks->has_passed_token = false;
+        membership_doubt(locks->membership, node_set_next(&view->members, locks->env->self));
+    }
+}
+
+void grants_on_ask_report(struct locks *locks, node_id from, struct reader *in)
+{
+    if (!mutex_is_current(locks, mutex_get_view_id(in))) {
+        return;
+    }
+    struct buffer *out = env_begin_message(locks->env, MUTEX_REPORT);
+    mutex_put_view_id(out, mutex_view_id(locks));
+    for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
+        const struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
+        if (lock->fence != 0) {
+            codec_put_bytes(out, entry->key);
+            codec_put_varint(out, lock->fence);
+        }
+    }
+    env_send(locks->env, from);
+}

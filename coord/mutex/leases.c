@@ -1,0 +1,140 @@
+/* Leases beyond the horizon. The leader keeps them in the ledger, and answers once it is recorded.
+ */
+#include "coord/mutex/registry.h"
+
+static void free_answer(struct held_answer *answer)
+{
+    buffer_free(&answer->message);
+    buffer_free(&answer->name);
+    free(answer);
+}
+
+void leases_send_answers(struct locks *locks)
+{
+    struct registry *registry = locks->registry;
+    struct held_answer *answer = NULL;
+    while ((answer = STAILQ_FIRST(&registry->answers)) != NULL &&
+           answer->index <= election_recorded(locks->election)) {
+        STAILQ_REMOVE_HEAD(&registry->answers, link);
+        struct slice name = buffer_slice(&answer->name);
+        const struct ledger_lease *lease = ledger_find(election_ledger(locks->election), name);
+        if (lease != NULL && lease->fence == answer->fence) {
+            mutex_emit(locks, EVENT_LOCK_CHANGED, name, answer->fence, answer->until_ns);
+        }
+        struct slice message = buffer_slice(&answer->message);
+        buffer_append(env_begin_message(locks->env, message.data[0]), slice_after(message, 1));
+        env_send(locks->env, answer->to);
+        free_answer(answer);
+    }
+}
+
+void leases_drop_answers(struct registry *registry)
+{
+    for (struct held_answer *answer = STAILQ_FIRST(&registry->answers), *next; answer != NULL;
+         answer = next) {
+        next = STAILQ_NEXT(answer, link);
+        free_answer(answer);
+    }
+}
+
+/* Holds the outgoing message until all changes so far are recorded. */
+static void answer_when_recorded(struct locks *locks, node_id to,
+                                 const struct ledger_lease *renewed)
+{
+    struct held_answer *answer = memory_zeroed(1, sizeof *answer);
+    answer->index = election_ledger(locks->election)->version.index;
+    answer->to = to;
+    buffer_append(&answer->message, buffer_slice(&locks->env->outgoing));
+    if (renewed != NULL) {
+        answer->fence = renewed->fence;
+        answer->until_ns = renewed->until_ns;
+        buffer_append(&answer->name, renewed->entry.key);
+    }
+    STAILQ_INSERT_TAIL(&locks->registry->answers, answer, link);
+    leases_send_answers(locks);
+}
+
+/* A lease is never made shorter, so a late copy of an old request does no harm. */
+static const struct ledger_lease *extend(struct entry *entry, uint64_t fence, int64_t lease_ns)
+{
+    struct locks *locks = entry->locks;
+    struct slice name = entry->by_name.key;
+    const struct ledger_lease *lease = ledger_find(election_ledger(locks->election), name);
+    int64_t remaining_ns = lease != NULL ? lease->until_ns - env_now_ns(locks->env) : 0;
+    ledger_put_lease(&locks->registry->changes, name, fence, MAX(lease_ns, remaining_ns));
+    entry->index = registry_record(locks);
+    lease = ledger_find(election_ledger(locks->election), name);
+    env_start_timer_at(locks->env, &entry->timer, lease->until_ns);
+    return lease;
+}
+
+void leases_end(struct entry *entry)
+{
+    struct locks *locks = entry->locks;
+    env_stop_timer(locks->env, &entry->timer);
+    ledger_put_lease(&locks->registry->changes, entry->by_name.key, 0, 0);
+    entry->index = registry_record(locks);
+    registry_advance(entry);
+}
+
+/* The lock's entry, if the ledger holds this grant and it has not run out. */
+static struct entry *find_running(struct locks *locks, struct slice name, uint64_t fence)
+{
+    const struct ledger_lease *lease = ledger_find(election_ledger(locks->election), name);
+    return lease != NULL && lease->fence == fence && env_now_ns(locks->env) < lease->until_ns
+               ? registry_find(locks->registry, name)
+               : NULL;
+}
+
+void registry_change(struct locks *locks, const struct change *change)
+{
+    if (registry_of(locks) == NULL ||
+        !node_set_has(membership_reachable(locks->membership), change->origin)) {
+        return;
+    }
+    struct entry *entry = find_running(locks, change->name, change->fence);
+    const struct ledger_lease *renewed = NULL;
+    if (entry != NULL && change->lease_ns > 0) {
+        renewed = extend(entry, change->fence, change->lease_ns);
+    } else if (entry != NULL) {
+        mutex_emit(locks, EVENT_LOCK_CHANGED, change->name, change->fence, env_now_ns(locks->env));
+        leases_end(entry);
+    }
+    mutex_put_changed(locks->env, change->number, entry != NULL);
+    answer_when_recorded(locks, change->origin, renewed);
+}
+
+void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
+{
+    struct slice name = mutex_get_name(in);
+    struct view_id view = mutex_get_view_id(in);
+    uint64_t fence = codec_get_bounded(in, INT64_MAX);
+    int64_t lease_ns = mutex_get_lease_ns(in);
+    uint64_t sent_ns = codec_get_varint(in);
+    bool is_renewal = codec_get_u8(in) != 0;
+    struct registry *registry = registry_of(locks);
+    if (registry == NULL || !codec_finished(in)) {
+        return;
+    }
+    struct entry *entry = find_running(locks, name, fence);
+    /* Whether it has the token is not known before its report. */
+    if (entry == NULL && mutex_is_current(locks, view) && !registry->is_open &&
+        !node_set_has(&registry->reported, from)) {
+        return;
+    }
+    struct entry *lapping = registry_find(registry, name);
+    if (entry == NULL && lapping != NULL && mutex_is_current(locks, view) && lapping->lap != 0 &&
+        lapping->lap == fence >> NODE_ID_BITS) {
+        entry = lapping;
+        entry->lap = 0;
+        entry->is_carried = false;
+        entry->last_served = from;
+    }
+    const struct ledger_lease *lease = entry != NULL ? extend(entry, fence, lease_ns) : NULL;
+    struct buffer *out = env_begin_message(locks->env, MUTEX_CLAIMED);
+    codec_put_bytes(out, name);
+    codec_put_varint(out, fence);
+    codec_put_varint(out, sent_ns);
+    codec_put_u8(out, entry != NULL);
+    answer_when_recorded(locks, from, is_renewal ? lease : NULL);
+}

@@ -1,0 +1,260 @@
+/* Clients' requests, and the routing of what arrives. */
+#include "coord/mutex/registry.h"
+
+#define CHANGE_DEADLINE_NS (1900 * MILLISECOND)
+
+static void forget(struct locks_request *request)
+{
+    struct lock *lock = request->lock;
+    if (lock != NULL) {
+        TAILQ_REMOVE(&lock->waiters, request, link);
+        lock->waiter_count--;
+        lock->claim.waiter = lock->claim.waiter == request ? NULL : lock->claim.waiter;
+    } else {
+        table_remove(&request->locks->changes, &request->entry);
+    }
+    env_stop_timer(request->locks->env, &request->timer);
+    free(request);
+}
+
+/* A lock that this leaves unused is freed at its next tick, not under its caller. */
+void request_finish(struct locks_request *request, enum locks_outcome outcome, uint64_t fence)
+{
+    locks_done *done = request->done;
+    void *context = request->context;
+    forget(request);
+    done(context, outcome, fence);
+}
+
+void locks_cancel(struct locks *locks, struct locks_request *request)
+{
+    (void)locks;
+    forget(request);
+}
+
+static struct locks_request *begin(struct locks *locks, size_t name_size, locks_done *done,
+                                   void *context, void (*on_timer)(void *context))
+{
+    struct locks_request *request = memory_zeroed(1, sizeof *request + name_size);
+    request->locks = locks;
+    request->done = done;
+    request->context = context;
+    request->timer = timer_make(on_timer, request);
+    return request;
+}
+
+static void end_wait(void *context)
+{
+    request_finish(context, LOCKS_REFUSED, 0);
+}
+
+struct locks_request *locks_acquire(struct locks *locks, struct slice name, int64_t lease_ns,
+                                    int64_t wait_ns, locks_done *done, void *context)
+{
+    struct locks_request *waiter = begin(locks, 0, done, context, end_wait);
+    struct lock *lock = lock_open(locks, name);
+    waiter->lock = lock;
+    waiter->change.lease_ns = lease_ns;
+    TAILQ_INSERT_TAIL(&lock->waiters, waiter, link);
+    if (lock->waiter_count++ == 0 && !lock->has_token) {
+        token_ring_want(lock);
+    }
+    if (!timer_is_running(&lock->tick)) {
+        lock_settle(lock);
+    }
+    if (wait_ns != NEVER) {
+        /* Even the shortest wait has time to fetch a free lock's token and record its lease. */
+        node_id leader = election_view(locks->election)->leader;
+        int64_t errand_ns = 3 * membership_timeout_ns(locks->membership, leader);
+        env_start_timer(locks->env, &waiter->timer, MAX(wait_ns, errand_ns));
+    }
+    return waiter;
+}
+
+static void send_change(void *context)
+{
+    struct locks_request *request = context;
+    struct locks *locks = request->locks;
+    int64_t now_ns = env_now_ns(locks->env);
+    if (now_ns >= request->deadline_ns) {
+        request_finish(request, LOCKS_UNAVAILABLE, 0);
+        return;
+    }
+    node_id granter = fence_granter(request->change.fence);
+    const struct node_set *candidates = election_leader(locks->election) != NODE_NONE
+                                            ? &election_view(locks->election)->members
+                                            : membership_reachable(locks->membership);
+    request->change.for_leader = !node_set_has(candidates, granter);
+    mutex_put_change(env_begin_message(locks->env, MUTEX_CHANGE), &request->change);
+    if (request->change.for_leader) {
+        mutex_send_to_leader(locks);
+    } else {
+        mutex_send(locks, granter);
+    }
+    if (request->is_overdue) {
+        membership_doubt(locks->membership, granter);
+    }
+    request->is_overdue = true;
+    int64_t patience_ns = 3 * membership_timeout_ns(locks->membership, granter);
+    env_start_timer_at(locks->env, &request->timer,
+                       MIN(now_ns + patience_ns, request->deadline_ns));
+}
+
+struct locks_request *locks_renew(struct locks *locks, struct slice name, uint64_t fence,
+                                  int64_t lease_ns, locks_done *done, void *context)
+{
+    struct locks_request *request = begin(locks, name.size, done, context, send_change);
+    request->deadline_ns = env_now_ns(locks->env) + CHANGE_DEADLINE_NS;
+    request->change = (struct change){
+        .origin = locks->env->self,
+        .number = ++locks->last_number,
+        .name = slice_copy_to(request->name, name),
+        .fence = fence,
+        .lease_ns = lease_ns,
+    };
+    table_add(&locks->changes, &request->entry,
+              slice_of(&request->change.number, sizeof request->change.number));
+    send_change(request);
+    return request;
+}
+
+struct locks_request *locks_release(struct locks *locks, struct slice name, uint64_t fence,
+                                    locks_done *done, void *context)
+{
+    return locks_renew(locks, name, fence, 0, done, context);
+}
+
+void locks_on_changed(struct locks *locks, node_id from, struct reader *in)
+{
+    (void)from;
+    uint64_t number = codec_get_varint(in);
+    bool done = codec_get_u8(in) != 0;
+    struct table_entry *entry = table_find(&locks->changes, slice_of(&number, sizeof number));
+    if (codec_finished(in) && entry != NULL) {
+        struct locks_request *request = CONTAINER_OF(entry, struct locks_request, entry);
+        request_finish(request, done ? LOCKS_DONE : LOCKS_REFUSED, request->change.fence);
+    }
+}
+
+void locks_each(struct locks *locks, void (*visit)(void *context, const struct locks_state *state),
+                void *context)
+{
+    int64_t now_ns = env_now_ns(locks->env);
+    for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
+        const struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
+        visit(context, &(struct locks_state){
+                           .name = entry->key,
+                           .has_token = lock->has_token,
+                           .fence = lock->fence,
+                           .remaining_ns = lock->fence != 0 ? MAX(lock->until_ns - now_ns, 0) : 0,
+                           .waiters = lock->waiter_count,
+                       });
+    }
+    const struct table *leases = &election_ledger(locks->election)->leases;
+    for (struct table_entry *entry = locks->registry != NULL ? leases->oldest : NULL; entry != NULL;
+         entry = entry->newer) {
+        const struct ledger_lease *lease = CONTAINER_OF(entry, struct ledger_lease, entry);
+        visit(context, &(struct locks_state){.name = entry->key,
+                                             .has_token = true,
+                                             .fence = lease->fence,
+                                             .remaining_ns = MAX(lease->until_ns - now_ns, 0)});
+    }
+}
+
+bool locks_are_steady(const struct locks *locks)
+{
+    return locks->registry == NULL || locks->registry->is_open;
+}
+
+static const struct {
+    const char *name;
+    void (*receive)(struct locks *locks, node_id from, struct reader *in);
+} routes[] = {
+#define ROUTE(type, ...) [(type)-MESSAGE_MUTEX] = {__VA_ARGS__}
+    ROUTE(MUTEX_TOKEN, "token", token_ring_on_token),
+    ROUTE(MUTEX_WANT, "want", registry_on_want),
+    ROUTE(MUTEX_PROGRESS, "progress", registry_on_progress),
+    ROUTE(MUTEX_TOO_MANY, "too-many", grants_on_too_many),
+    ROUTE(MUTEX_ASK_PERMIT, "ask-permit", grantors_on_ask_permit),
+    ROUTE(MUTEX_PERMIT, "permit", grants_on_permit),
+    ROUTE(MUTEX_ASK_REPORT, "ask-report", grants_on_ask_report),
+    ROUTE(MUTEX_REPORT, "report", grantors_on_report),
+    ROUTE(MUTEX_CLAIM, "claim", leases_on_claim),
+    ROUTE(MUTEX_CLAIMED, "claimed", grants_on_claimed),
+    ROUTE(MUTEX_CHANGE, "change", grants_on_change),
+    ROUTE(MUTEX_CHANGED, "changed", locks_on_changed),
+    ROUTE(MUTEX_RELAY, "relay", mutex_on_relay),
+#undef ROUTE
+};
+
+const char *locks_message_name(uint8_t type)
+{
+    size_t route = (size_t)type - MESSAGE_MUTEX;
+    return route < COUNT_OF(routes) ? routes[route].name : NULL;
+}
+
+void locks_receive(struct locks *locks, node_id from, struct slice message)
+{
+    size_t route = (size_t)message.data[0] - MESSAGE_MUTEX;
+    if (route < COUNT_OF(routes)) {
+        struct reader in = codec_reader(slice_after(message, 1));
+        routes[route].receive(locks, from, &in);
+    }
+}
+
+static void on_view_changed(void *context)
+{
+    struct locks *locks = context;
+    grants_view_changed(locks);
+    registry_view_changed(locks);
+}
+
+static void on_role_changed(void *context)
+{
+    struct locks *locks = context;
+    registry_close(locks);
+    if (election_leader(locks->election) == locks->env->self) {
+        registry_open(locks);
+    }
+}
+
+static void on_recorded(void *context)
+{
+    registry_recorded(context);
+}
+
+struct locks *locks_create(struct env *env, struct membership *membership,
+                           struct election *election)
+{
+    struct locks *locks = memory_zeroed(1, sizeof *locks);
+    locks->env = env;
+    locks->membership = membership;
+    locks->election = election;
+    /* An answer meant for an earlier process then matches nothing. */
+    locks->last_number = (uint64_t)env->incarnation << 40;
+    election_observe(
+        election, (struct election_observer){locks, on_view_changed, on_role_changed, on_recorded});
+    return locks;
+}
+
+void locks_destroy(struct locks *locks)
+{
+    registry_close(locks);
+    for (struct table_entry *entry = locks->changes.oldest, *next; entry != NULL; entry = next) {
+        next = entry->newer;
+        forget(CONTAINER_OF(entry, struct locks_request, entry));
+    }
+    for (struct table_entry *entry = locks->by_name.oldest, *next; entry != NULL; entry = next) {
+        next = entry->newer;
+        struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
+        for (struct locks_request *waiter = TAILQ_FIRST(&lock->waiters), *later; waiter != NULL;
+             waiter = later) {
+            later = TAILQ_NEXT(waiter, link);
+            forget(waiter);
+        }
+        lock_free(lock);
+    }
+    table_free(&locks->changes);
+    table_free(&locks->by_name);
+    free(locks);
+}

@@ -1,0 +1,250 @@
+/* Where tokens rest: the leader starts each lap, and makes a new token when one is lost. */
+#include "coord/mutex/registry.h"
+
+/* Nodes report a token's progress at every tick, so this much silence means that it is lost. */
+#define TOKEN_SILENCE_NS (4 * TICK_NS)
+
+enum {
+    /* Laps are numbered from blocks that the ledger records. Fences below 2^53 allow 2^43 laps. */
+    LAP_BLOCK = 1 << 16,
+};
+
+struct registry *registry_of(const struct locks *locks)
+{
+    return election_leader(locks->election) == locks->env->self ? locks->registry : NULL;
+}
+
+uint64_t registry_record(struct locks *locks)
+{
+    uint64_t index = election_record(locks->election, buffer_slice(&locks->registry->changes));
+    buffer_clear(&locks->registry->changes);
+    return index;
+}
+
+struct entry *registry_find(const struct registry *registry, struct slice name)
+{
+    struct table_entry *found = table_find(&registry->entries, name);
+    return found != NULL ? CONTAINER_OF(found, struct entry, by_name) : NULL;
+}
+
+static void on_timer(void *context)
+{
+    struct entry *entry = context;
+    struct locks *locks = entry->locks;
+    if (ledger_find(election_ledger(locks->election), entry->by_name.key) != NULL) {
+        leases_end(entry);
+    } else {
+        env_log(locks->env, EVENT_DECISION, "renews the view: a token has not been heard of");
+        election_renew_view(locks->election);
+    }
+}
+
+struct entry *registry_enter(struct locks *locks, struct slice name)
+{
+    struct entry *entry = registry_find(locks->registry, name);
+    if (entry == NULL) {
+        entry = memory_zeroed(1, sizeof *entry + name.size);
+        entry->locks = locks;
+        entry->timer = timer_make(on_timer, entry);
+        table_add(&locks->registry->entries, &entry->by_name, slice_copy_to(entry->name, name));
+    }
+    return entry;
+}
+
+static void set_queued(struct entry *entry, bool is_queued)
+{
+    struct registry *registry = entry->locks->registry;
+    if (is_queued && !entry->is_queued) {
+        TAILQ_INSERT_TAIL(&registry->queue, entry, link);
+    } else if (!is_queued && entry->is_queued) {
+        TAILQ_REMOVE(&registry->queue, entry, link);
+    }
+    entry->is_queued = is_queued;
+}
+
+static void free_entry(struct entry *entry)
+{
+    set_queued(entry, false);
+    env_stop_timer(entry->locks->env, &entry->timer);
+    table_remove(&entry->locks->registry->entries, &entry->by_name);
+    free(entry);
+}
+
+void registry_token_is_out(struct entry *entry, uint64_t lap, node_id at)
+{
+    struct locks *locks = entry->locks;
+    entry->lap = lap;
+    entry->last_served = at;
+    env_start_timer(locks->env, &entry->timer,
+                    TOKEN_SILENCE_NS + 3 * membership_round_trip_ns(locks->membership, at));
+}
+
+/* 0 if the next block has yet to be recorded. */
+static uint64_t take_lap(struct locks *locks)
+{
+    struct registry *registry = locks->registry;
+    uint64_t ceiling = election_ledger(locks->election)->ceiling;
+    if (election_recorded(locks->election) >= registry->ceiling_index) {
+        registry->recorded_ceiling = ceiling;
+    }
+    if (registry->next_lap + LAP_BLOCK / 2 > ceiling) {
+        ledger_put_ceiling(&registry->changes, registry->next_lap + LAP_BLOCK);
+        registry->ceiling_index = registry_record(locks);
+    }
+    return registry->next_lap < registry->recorded_ceiling ? registry->next_lap++ : 0;
+}
+
+static bool begin_lap(struct entry *entry)
+{
+    struct locks *locks = entry->locks;
+    struct node_set ready = node_set_intersection(&entry->wanters, &locks->registry->permitted);
+    node_id first = node_set_next_around(&ready, entry->last_served);
+    uint64_t lap = first != NODE_NONE ? take_lap(locks) : 0;
+    if (lap == 0) {
+        return false;
+    }
+    token_ring_send(locks, entry->by_name.key,
+                    &(struct token){.view = mutex_view_id(locks), .lap = lap}, first);
+    registry_token_is_out(entry, lap, first);
+    /* Those that it passes will say so if they still want it. */
+    struct node_set behind = node_set_range(1, first - 1);
+    entry->wanters = node_set_intersection(&entry->wanters, &behind);
+    return true;
+}
+
+void registry_advance(struct entry *entry)
+{
+    struct locks *locks = entry->locks;
+    if (entry->lap != 0 || ledger_find(election_ledger(locks->election), entry->by_name.key)) {
+        set_queued(entry, false);
+        return;
+    }
+    entry->wanters =
+        node_set_intersection(&entry->wanters, &election_view(locks->election)->members);
+    /* Until a lease's end is recorded, the next leader could bring it back. */
+    bool is_recorded = election_recorded(locks->election) >= MAX(entry->index, 1);
+    if (is_recorded && node_set_is_empty(&entry->wanters)) {
+        free_entry(entry);
+    } else {
+        set_queued(entry, !(is_recorded && locks->registry->is_open && registry_of(locks) != NULL &&
+                            begin_lap(entry)));
+    }
+}
+
+void registry_advance_queue(struct locks *locks)
+{
+    for (struct entry *entry = TAILQ_FIRST(&locks->registry->queue), *next; entry != NULL;
+         entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        registry_advance(entry);
+    }
+}
+
+void registry_on_want(struct locks *locks, node_id from, struct reader *in)
+{
+    struct registry *registry = registry_of(locks);
+    struct slice name = mutex_get_name(in);
+    if (registry == NULL || !codec_finished(in)) {
+        return;
+    }
+    if (registry->entries.count >= LOCKS_IN_USE_MAX && registry_find(registry, name) == NULL) {
+        codec_put_bytes(env_begin_message(locks->env, MUTEX_TOO_MANY), name);
+        env_send(locks->env, from);
+        return;
+    }
+    struct entry *entry = registry_enter(locks, name);
+    node_set_add(&entry->wanters, from);
+    registry_advance(entry);
+}
+
+void registry_on_progress(struct locks *locks, node_id from, struct reader *in)
+{
+    struct slice name = mutex_get_name(in);
+    uint64_t lap = codec_get_varint(in);
+    struct entry *entry = locks->registry != NULL ? registry_find(locks->registry, name) : NULL;
+    if (codec_finished(in) && entry != NULL && entry->lap == lap && lap != 0) {
+        registry_token_is_out(entry, lap, from);
+    }
+}
+
+void registry_token_returned(struct locks *locks, struct slice name, const struct token *token)
+{
+    struct entry *entry = locks->registry != NULL ? registry_find(locks->registry, name) : NULL;
+    if (entry == NULL || entry->lap != token->lap || entry->lap == 0) {
+        return;
+    }
+    env_stop_timer(locks->env, &entry->timer);
+    entry->lap = 0;
+    entry->last_served = entry->is_carried ? entry->last_served : NODE_NONE;
+    entry->is_carried = false;
+    if (token->wanted_by != NODE_NONE) {
+        node_set_add(&entry->wanters, token->wanted_by);
+    }
+    registry_advance(entry);
+}
+
+void registry_view_changed(struct locks *locks)
+{
+    struct registry *registry = locks->registry;
+    if (registry == NULL) {
+        return;
+    }
+    registry->is_open = false;
+    registry->reported = (struct node_set){0};
+    for (struct table_entry *found = registry->entries.oldest; found != NULL;
+         found = found->newer) {
+        struct entry *entry = CONTAINER_OF(found, struct entry, by_name);
+        if (entry->lap != 0) {
+            entry->lap = 0;
+            entry->is_carried = false;
+            env_stop_timer(locks->env, &entry->timer);
+            set_queued(entry, true);
+        }
+    }
+    grantors_review(locks);
+}
+
+void registry_recorded(struct locks *locks)
+{
+    if (locks->registry != NULL) {
+        leases_send_answers(locks);
+        grantors_send_permits(locks);
+        registry_advance_queue(locks);
+    }
+}
+
+void registry_open(struct locks *locks)
+{
+    const struct ledger *ledger = election_ledger(locks->election);
+    struct registry *registry = memory_zeroed(1, sizeof *registry);
+    locks->registry = registry;
+    TAILQ_INIT(&registry->queue);
+    STAILQ_INIT(&registry->answers);
+    registry->review = timer_make(grantors_review, locks);
+    registry->next_lap = MAX(ledger->ceiling, 1);
+    for (struct table_entry *found = ledger->leases.oldest; found != NULL; found = found->newer) {
+        const struct ledger_lease *lease = CONTAINER_OF(found, struct ledger_lease, entry);
+        struct entry *entry = registry_enter(locks, found->key);
+        entry->last_served = fence_granter(lease->fence);
+        env_start_timer_at(locks->env, &entry->timer, lease->until_ns);
+    }
+    grantors_begin(locks);
+}
+
+void registry_close(struct locks *locks)
+{
+    struct registry *registry = locks->registry;
+    if (registry == NULL) {
+        return;
+    }
+    for (struct table_entry *found = registry->entries.oldest, *next; found != NULL; found = next) {
+        next = found->newer;
+        free_entry(CONTAINER_OF(found, struct entry, by_name));
+    }
+    table_free(&registry->entries);
+    leases_drop_answers(registry);
+    buffer_free(&registry->changes);
+    env_stop_timer(locks->env, &registry->review);
+    free(registry);
+    locks->registry = NULL;
+}

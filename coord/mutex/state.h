@@ -1,0 +1,178 @@
+/*
+ * One node's part in locking, shared by the files of this folder and by nothing else.
+ *
+ * A token belongs to one view. When the view changes every token is void, and the leader makes new
+ * ones once each node that may grant has reported its grants or has been waited out. That wait is
+ * bounded, because a node grants only while it has a fresh permit, and only up to the horizon.
+ * Longer leases are kept by the leader, in the ledger.
+ */
+#pragma once
+
+#include "coord/election/election.h"
+#include "coord/mutex/locks.h"
+
+#include <sys/queue.h>
+
+/* After a node dies nobody is granted anything for this long. */
+#define HORIZON_NS (500 * MILLISECOND)
+/* From when it was asked for. It outlasts a round trip of 300 ms and one lost request. */
+#define PERMIT_NS (600 * MILLISECOND)
+/* How often anything unanswered is repeated. */
+#define TICK_NS (100 * MILLISECOND)
+
+enum mutex_message {
+    MUTEX_TOKEN = MESSAGE_MUTEX,
+    MUTEX_WANT,
+    MUTEX_PROGRESS,
+    MUTEX_TOO_MANY,
+    MUTEX_ASK_PERMIT,
+    MUTEX_PERMIT,
+    MUTEX_ASK_REPORT,
+    MUTEX_REPORT,
+    MUTEX_CLAIM,
+    MUTEX_CLAIMED,
+    MUTEX_CHANGE,
+    MUTEX_CHANGED,
+    MUTEX_RELAY,
+};
+
+struct view_id {
+    uint64_t epoch;
+    uint64_t number;
+};
+
+/* A token makes one lap of the view, in rising order of id, and returns to the leader. */
+struct token {
+    struct view_id view;
+    uint64_t lap;
+    node_id wanted_by;     /* the first node it passed that still has waiters, or NODE_NONE */
+    int64_t unreported_ns; /* on its way since the leader last heard of it */
+};
+
+/* Laps are numbered across all locks and leaders, and ids rise along each, so fences rise. */
+static inline uint64_t fence_of(uint64_t lap, node_id granter)
+{
+    return lap << NODE_ID_BITS | granter;
+}
+
+static inline node_id fence_granter(uint64_t fence)
+{
+    return (node_id)(fence & NODE_ID_MAX);
+}
+
+/* A RENEW, or with no lease an UNLOCK, on its way to whoever keeps the grant. */
+struct change {
+    node_id origin;
+    uint64_t number;
+    struct slice name;
+    uint64_t fence;
+    int64_t lease_ns;
+    bool for_leader;
+};
+
+/* A request to the leader to keep a long lease. The token stays put until it is answered. */
+struct claim {
+    uint64_t fence; /* 0 if there is none */
+    int64_t lease_ns;
+    int64_t sent_ns;
+    int64_t first_in_view_ns; /* sendings before this named an earlier view */
+    /* Either a waiter, which may have left since, or a RENEW of the grant in hand. */
+    struct locks_request *waiter;
+    node_id renewal_origin;
+    uint64_t renewal_number;
+};
+
+struct locks_request {
+    struct locks *locks;
+    locks_done *done;
+    void *context;
+    struct timer timer;
+    int64_t deadline_ns;
+
+    /* A waiter. */
+    struct lock *lock;
+    TAILQ_ENTRY(locks_request) link;
+
+    /* A change, found by its number. */
+    struct table_entry entry;
+    struct change change;
+    bool is_overdue;
+    uint8_t name[];
+};
+
+/* A lock that this node has waiters, a token or a grant for. */
+struct lock {
+    struct table_entry entry; /* its key is the name */
+    struct locks *locks;
+    TAILQ_HEAD(, locks_request) waiters;
+    unsigned waiter_count;
+    struct timer tick;
+
+    bool has_token;
+    struct token token;
+    int64_t token_since_ns;
+    bool ends_lap;  /* it was carried into this view, and goes straight to the leader */
+    uint64_t fence; /* of the running grant, or 0 */
+    int64_t until_ns;
+    struct claim claim;
+    uint8_t name[];
+};
+
+struct registry;
+
+struct locks {
+    struct env *env;
+    struct membership *membership;
+    struct election *election;
+    struct table by_name;
+    struct table changes;
+    uint64_t last_number;
+    int64_t permit_until_ns;
+    int64_t permit_asked_ns;
+    bool has_passed_token;     /* in this view */
+    struct registry *registry; /* while this node leads */
+};
+
+/* wire.c */
+struct view_id mutex_view_id(const struct locks *locks);
+bool mutex_is_current(const struct locks *locks, struct view_id view);
+void mutex_put_view_id(struct buffer *out, struct view_id view);
+struct view_id mutex_get_view_id(struct reader *in);
+struct slice mutex_get_name(struct reader *in);
+int64_t mutex_get_lease_ns(struct reader *in);
+void mutex_put_change(struct buffer *out, const struct change *change);
+bool mutex_get_change(struct reader *in, struct change *change);
+void mutex_put_changed(struct env *env, uint64_t number, bool done);
+/* These send the outgoing message: through the leader if there is no direct way. */
+void mutex_send(struct locks *locks, node_id to);
+void mutex_send_to_leader(struct locks *locks);
+void mutex_on_relay(struct locks *locks, node_id from, struct reader *in);
+void mutex_emit(struct locks *locks, enum event_kind kind, struct slice name, uint64_t fence,
+                int64_t until_ns);
+
+/* locks.c: clients' requests. */
+void request_finish(struct locks_request *request, enum locks_outcome outcome, uint64_t fence);
+void locks_on_changed(struct locks *locks, node_id from, struct reader *in);
+
+/* grants.c: the locks on this node. */
+struct lock *lock_find(const struct locks *locks, struct slice name);
+struct lock *lock_open(struct locks *locks, struct slice name);
+void lock_free(struct lock *lock);
+/* Sets its timer, or frees it if nothing is left. */
+void lock_settle(struct lock *lock);
+void lock_ask_permit(struct locks *locks);
+/* With the token in hand. False if there is no waiter or no permit. */
+bool lock_grant_next(struct lock *lock);
+void grants_view_changed(struct locks *locks);
+void grants_on_permit(struct locks *locks, node_id from, struct reader *in);
+void grants_on_ask_report(struct locks *locks, node_id from, struct reader *in);
+void grants_on_claimed(struct locks *locks, node_id from, struct reader *in);
+void grants_on_change(struct locks *locks, node_id from, struct reader *in);
+void grants_on_too_many(struct locks *locks, node_id from, struct reader *in);
+
+/* token_ring.c */
+void token_ring_want(struct lock *lock);
+void token_ring_pass(struct lock *lock);
+void token_ring_tick(struct lock *lock);
+void token_ring_send(struct locks *locks, struct slice name, const struct token *token, node_id to);
+void token_ring_on_token(struct locks *locks, node_id from, struct reader *in);

@@ -1,0 +1,108 @@
+/* What the lock messages share, and how they get round a cut. */
+#include "coord/mutex/state.h"
+
+struct view_id mutex_view_id(const struct locks *locks)
+{
+    const struct view *view = election_view(locks->election);
+    return (struct view_id){view->epoch, view->number};
+}
+
+bool mutex_is_current(const struct locks *locks, struct view_id view)
+{
+    struct view_id own = mutex_view_id(locks);
+    return view.epoch == own.epoch && view.number == own.number;
+}
+
+void mutex_put_view_id(struct buffer *out, struct view_id view)
+{
+    codec_put_varint(out, view.epoch);
+    codec_put_varint(out, view.number);
+}
+
+struct view_id mutex_get_view_id(struct reader *in)
+{
+    struct view_id view = {.epoch = codec_get_varint(in)};
+    view.number = codec_get_varint(in);
+    return view;
+}
+
+struct slice mutex_get_name(struct reader *in)
+{
+    return codec_get_raw(in, codec_get_bounded(in, LOCKS_NAME_BYTES_MAX));
+}
+
+int64_t mutex_get_lease_ns(struct reader *in)
+{
+    return (int64_t)codec_get_bounded(in, LOCKS_LEASE_MAX_NS);
+}
+
+void mutex_put_change(struct buffer *out, const struct change *change)
+{
+    codec_put_varint(out, change->origin);
+    codec_put_varint(out, change->number);
+    codec_put_bytes(out, change->name);
+    codec_put_varint(out, change->fence);
+    codec_put_varint(out, (uint64_t)change->lease_ns);
+    codec_put_u8(out, change->for_leader);
+}
+
+bool mutex_get_change(struct reader *in, struct change *change)
+{
+    change->origin = node_id_decode(in);
+    change->number = codec_get_varint(in);
+    change->name = mutex_get_name(in);
+    change->fence = codec_get_varint(in);
+    change->lease_ns = mutex_get_lease_ns(in);
+    change->for_leader = codec_get_u8(in) != 0;
+    return codec_finished(in);
+}
+
+void mutex_put_changed(struct env *env, uint64_t number, bool done)
+{
+    struct buffer *out = env_begin_message(env, MUTEX_CHANGED);
+    codec_put_varint(out, number);
+    codec_put_u8(out, done);
+}
+
+void mutex_send_to_leader(struct locks *locks)
+{
+    node_id leader = election_leader(locks->election);
+    if (leader != NODE_NONE) {
+        env_send(locks->env, leader);
+    }
+}
+
+void mutex_send(struct locks *locks, node_id to)
+{
+    struct env *env = locks->env;
+    if (node_set_has(membership_reachable(locks->membership), to)) {
+        env_send(env, to);
+        return;
+    }
+    struct buffer inner = {0};
+    buffer_append(&inner, buffer_slice(&env->outgoing));
+    struct buffer *out = env_begin_message(env, MUTEX_RELAY);
+    codec_put_varint(out, to);
+    buffer_append(out, buffer_slice(&inner));
+    buffer_free(&inner);
+    mutex_send_to_leader(locks);
+}
+
+void mutex_on_relay(struct locks *locks, node_id from, struct reader *in)
+{
+    (void)from;
+    node_id to = node_id_decode(in);
+    uint8_t type = codec_get_u8(in);
+    if (node_set_has(&election_view(locks->election)->members, to) &&
+        (type == MUTEX_TOKEN || type == MUTEX_CHANGE || type == MUTEX_CHANGED)) {
+        buffer_append(env_begin_message(locks->env, type), in->rest);
+        env_send(locks->env, to);
+    }
+}
+
+void mutex_emit(struct locks *locks, enum event_kind kind, struct slice name, uint64_t fence,
+                int64_t until_ns)
+{
+    struct event event = {.kind = kind, .name = name, .number = fence, .until_ns = until_ns};
+    locks->env->operations->emit(locks->env, &event);
+}
