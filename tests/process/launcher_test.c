@@ -1,0 +1,285 @@
+/* Starting, watching and ending nodes. */
+#include "base/array.h"
+#include "node/io/sockets.h"
+#include "tests/support/cluster.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+
+static unsigned node_behind(redisContext *client)
+{
+    CHECK(client != NULL);
+    const char *field = strstr(redis_call(client, "INFO"), "node_id:");
+    CHECK(field != NULL);
+    return (unsigned)strtoul(field + strlen("node_id:"), NULL, 10);
+}
+
+static struct run *run_in_foreground(struct cluster *cluster, const char *size)
+{
+    struct run *run = cluster_spawn(cluster, "-n", size);
+    AWAIT(strstr(run_output(run), "ready") != NULL);
+    return run;
+}
+
+TEST(every_size_starts_and_serves)
+{
+    static const unsigned sizes[] = {1, 2, 3, 16, 64, 256};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        test_note("%u nodes", sizes[i]);
+        struct cluster *cluster = cluster_start("-n", text_of("%u", sizes[i]));
+        CHECK_TEXT(redis_call(cluster_connect(cluster, FRONT_DOOR), "SET k v"), "OK");
+        CHECK_TEXT(redis_call(cluster_connect(cluster, sizes[i]), "GET k"), "v");
+        CHECK_EQUAL(cluster_leader(cluster), sizes[i]);
+        cluster_do(cluster, "stop");
+    }
+}
+
+TEST(a_write_straight_after_start_never_fails)
+{
+    struct cluster *cluster = cluster_create();
+    for (int round = 0; round < 100; round++) {
+        test_note("round %d", round);
+        cluster_do(cluster, "start", "-n", "3", round % 2 == 0 ? "--temp" : "--fsync=always");
+        redisContext *client = cluster_connect(cluster, FRONT_DOOR);
+        CHECK_TEXT(redis_call(client, "SET k %d", round), "OK");
+        CHECK_CONTAINS(redis_call(client, "LEADER"), "[3, ");
+        cluster_do(cluster, "stop");
+    }
+}
+
+TEST(the_foreground_prints_a_line_for_each_event)
+{
+    struct cluster *cluster = cluster_create();
+    struct run *run = run_in_foreground(cluster, "3");
+    CHECK_CONTAINS(run->out, text_of("redis-cli -s %s\n", cluster_path(cluster, "cluster.sock")));
+    cluster_do(cluster, "kill", "leader");
+    cluster_do(cluster, "wait");
+    const char *elected = text_of("node 2 is the leader in epoch %d\n",
+                                  (int)json_member(cluster_status(cluster), "epoch"));
+    cluster_do(cluster, "restart", "3");
+    cluster_do(cluster, "pause", "1");
+    cluster_do(cluster, "resume", "1");
+    cluster_do(cluster, "stop");
+    const char *const events[] = {
+        "node 3 is down: killed\n", elected,   "node 3 is up", "node 1 is paused\n",
+        "node 1 is resumed\n",      "stopping"};
+    const char *printed = run_succeed(run);
+    for (size_t i = 0; i < COUNT_OF(events); i++) {
+        CHECK_CONTAINS(printed, events[i]);
+        CHECK_CONTAINS(file_text(cluster_path(cluster, "launcher.log")), events[i]);
+    }
+    CHECK(file_text(cluster_path(cluster, "node-2.log"))[0] != '\0');
+}
+
+TEST(no_end_of_the_launcher_leaves_anything_behind)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGKILL};
+    struct cluster *cluster = cluster_create();
+    signal(SIGHUP, SIG_DFL); /* in case the tests run under nohup */
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        test_note("%s", strsignal(signals[i]));
+        struct run *run = run_in_foreground(cluster, "3");
+        CHECK_EQUAL(cluster_run(cluster, "get", "k")->status, i == 0);
+        cluster_do(cluster, "put", "k", "v");
+        pid_t nodes[] = {cluster_pid(cluster, 1), cluster_pid(cluster, 2), cluster_pid(cluster, 3)};
+        /* A segment without a name ends with the last process that maps it. */
+        const char *segment = strstr(file_text(text_of("/proc/%d/maps", run->pid)), "/dev/shm/");
+        CHECK(segment != NULL);
+        CHECK_CONTAINS(text_of("%.*s", (int)strcspn(segment, "\n"), segment), "(deleted)");
+        cluster_do(cluster, "pause", "2");
+        /* Ctrl-C goes to the whole group. */
+        kill(signals[i] == SIGINT ? -run->pid : run->pid, signals[i]);
+        CHECK_EQUAL(run_finish(run)->status, signals[i] == SIGKILL ? 128 + SIGKILL : 0);
+        for (size_t node = 0; node < COUNT_OF(nodes); node++) {
+            CHECK(signals[i] == SIGKILL || process_is_gone(nodes[node]));
+            AWAIT(process_is_gone(nodes[node]));
+        }
+    }
+    CHECK_REFUSED(cluster_run(cluster, "status"), "no cluster is running");
+    cluster_do(cluster, "start");
+}
+
+TEST(stop_ends_a_launcher_that_is_suspended)
+{
+    struct cluster *cluster = cluster_start("-n", "2", "--temp");
+    pid_t launcher = cluster_launcher_pid(cluster);
+    pid_t node = cluster_pid(cluster, 2);
+    kill(launcher, SIGSTOP);
+    cluster_do(cluster, "stop");
+    CHECK(process_is_gone(launcher) && process_is_gone(node));
+}
+
+TEST(signals_from_outside_are_shown_at_once)
+{
+    struct cluster *cluster = cluster_start("-n", "3", "--temp");
+    pid_t pid = cluster_pid(cluster, 3);
+    CHECK_TEXT(file_text(text_of("/proc/%d/comm", pid)), "ringside-n3\n");
+    kill(pid, SIGSTOP);
+    CHECK(cluster_node_is(cluster, 3, "paused"));
+    CHECK(cluster_leader(cluster) != 3);
+    kill(pid, SIGCONT);
+    CHECK(cluster_node_is(cluster, 3, "up"));
+    kill(pid, SIGKILL);
+    CHECK(cluster_node_is(cluster, 3, "down"));
+    CHECK(json_is_null(json_object_get(cluster_node(cluster, 3), "pid")));
+
+    kill(cluster_pid(cluster, 1), SIGTERM);
+    AWAIT(cluster_node_is(cluster, 1, "down"));
+    CHECK(json_is_null(json_object_get(cluster_node(cluster, 1), "failure")));
+    kill(cluster_pid(cluster, 2), SIGUSR1);
+    CHECK_CONTAINS(cluster_do(cluster, "status"), "see node-2.log");
+}
+
+TEST(node_commands_name_what_they_did_or_cannot_do)
+{
+    struct cluster *cluster = cluster_start("-n", "5", "--temp");
+    CHECK_REFUSED(cluster_run(cluster, "kill", "4-99"), "there is no node 6");
+    CHECK(cluster_node_is(cluster, 4, "up"));
+    CHECK_TEXT(cluster_do(cluster, "kill", "1,3-4"), "killed nodes 1,3-4\n");
+    cluster_do(cluster, "wait");
+    CHECK_REFUSED(cluster_run(cluster, "pause", "leader"), "no leader");
+    CHECK_REFUSED(cluster_run(cluster, "resume", "3"), "'cluster restart 3'");
+    CHECK_TEXT(cluster_do(cluster, "pause", "all"), "paused nodes 2,5\n");
+    CHECK_TEXT(cluster_do(cluster, "restart", "all"), "restarted nodes 1-5\n");
+    cluster_do(cluster, "wait");
+    CHECK_EQUAL(cluster_leader(cluster), 5);
+}
+
+TEST(the_front_door_takes_running_nodes_in_turn)
+{
+    struct cluster *cluster = cluster_start("-n", "5", "--temp");
+    cluster_do(cluster, "kill", "2");
+    cluster_do(cluster, "pause", "4");
+    static const unsigned order[] = {1, 3, 5, 1, 3, 5};
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        CHECK_EQUAL(node_behind(cluster_connect(cluster, FRONT_DOOR)), order[i]);
+    }
+    cluster_do(cluster, "kill", "1,3,5");
+    char reply[64] = "";
+    CHECK(read(cluster_connect(cluster, FRONT_DOOR)->fd, reply, sizeof reply - 1) > 0);
+    CHECK_CONTAINS(reply, "-UNAVAILABLE");
+}
+
+TEST(addresses_refuse_while_a_node_is_dead_and_come_back_with_it)
+{
+    struct cluster *cluster = cluster_start("-n", "3", "--temp", "--port", "0");
+    int64_t front = json_member(cluster_status(cluster), "port");
+    int64_t port = json_member(cluster_node(cluster, 2), "port");
+    CHECK_EQUAL(node_behind(cluster_connect_port(front)), 1);
+    for (int round = 0; round < 5; round++) {
+        CHECK_EQUAL(node_behind(cluster_connect_port(port)), 2);
+        cluster_do(cluster, "kill", "2");
+        CHECK(cluster_try_connect(cluster, 2) == NULL);
+        CHECK(cluster_connect_port(port) == NULL);
+        cluster_do(cluster, "restart", "2");
+    }
+    CHECK_REFUSED(cluster_run(cluster_create(), "start", "--port", text_of("%d", (int)front)),
+                  "choose another --port");
+}
+
+TEST(nothing_in_a_web_request_is_run)
+{
+    static const char request[] = "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+                                  "SET k v\r\n";
+    struct cluster *cluster = cluster_start("-n", "1", "--temp", "--port", "0");
+    int web = cluster_connect_port(json_member(cluster_status(cluster), "port"))->fd;
+    CHECK_EQUAL(write(web, request, strlen(request)), strlen(request));
+    char reply[256];
+    ssize_t got = 0;
+    while ((got = read(web, reply, sizeof reply)) > 0) {
+    }
+    CHECK(got == 0 || errno == ECONNRESET);
+    CHECK_TEXT(redis_call(cluster_connect(cluster, 1), "GET k"), "(nil)");
+}
+
+TEST(no_client_of_the_control_socket_holds_up_another)
+{
+    struct cluster *cluster = cluster_start("-n", "3", "--temp");
+    /* One never finishes its request, and one has taken this for a Redis socket. */
+    int folder = open(cluster->dir, O_PATH | O_CLOEXEC);
+    int slow = sockets_connect_unix(folder, "control.sock");
+    int mistaken = sockets_connect_unix(folder, "control.sock");
+    CHECK(write(slow, "\x10\0\0\0c", 5) == 5 && write(mistaken, "PING\r\n", 6) == 6);
+
+    cluster_do(cluster, "pause", "3");
+    struct run *waits[] = {cluster_spawn(cluster, "wait"), cluster_spawn(cluster, "wait"),
+                           cluster_spawn(cluster, "wait")};
+    CHECK(cluster_node_is(cluster, 3, "paused"));
+    kill(waits[2]->pid, SIGKILL);
+    run_succeed(waits[0]);
+    run_succeed(waits[1]);
+    CHECK_EQUAL(cluster_leader(cluster), 2);
+    close(slow);
+    close(mistaken);
+    close(folder);
+}
+
+static long wake_ups(pid_t pid)
+{
+    static const char field[] = "\nvoluntary_ctxt_switches:";
+    return strtol(strstr(file_text(text_of("/proc/%d/status", pid)), field) + strlen(field), NULL,
+                  10);
+}
+
+static bool sleeps_through_a_load(pid_t launcher, redisContext *client)
+{
+    long before = wake_ups(launcher);
+    for (int64_t began_ns = real_now_ns(); real_now_ns() - began_ns < 500 * MILLISECOND;) {
+        CHECK_TEXT(redis_call(client, "SET k v"), "OK");
+        usleep(1000);
+    }
+    return wake_ups(launcher) == before;
+}
+
+TEST(the_launcher_sleeps_while_nothing_changes)
+{
+    struct cluster *cluster = cluster_start("-n", "3", "--temp");
+    pid_t launcher = cluster_launcher_pid(cluster);
+    redisContext *client = cluster_connect(cluster, FRONT_DOOR);
+    AWAIT(sleeps_through_a_load(launcher, client));
+}
+
+static int output[2];
+
+static void write_to_pipe(void)
+{
+    int extra = dup(output[1]);
+    dup2(extra, STDOUT_FILENO);
+    dup2(extra, STDERR_FILENO);
+}
+
+TEST(start_lets_go_of_every_stream_that_it_inherited)
+{
+    struct cluster *cluster = cluster_create();
+    CHECK_EQUAL(pipe2(output, O_CLOEXEC | O_NONBLOCK), 0);
+    cluster->prepare = write_to_pipe;
+    cluster_do(cluster, "start", "-n", "2", "--temp");
+    cluster->prepare = NULL;
+    close(output[1]);
+    char text[1024] = "";
+    CHECK(read(output[0], text, sizeof text - 1) > 0);
+    CHECK_CONTAINS(text, "ready");
+    CHECK_EQUAL(read(output[0], text, 1), 0);
+    close(output[0]);
+}
+
+TEST(a_reader_that_stalls_or_leaves_does_not_hold_the_launcher_up)
+{
+    struct cluster *cluster = cluster_create();
+    CHECK_EQUAL(pipe2(output, O_CLOEXEC), 0);
+    cluster->prepare = write_to_pipe;
+    cluster_spawn(cluster, "-n", "2", "--temp");
+    cluster->prepare = NULL;
+    AWAIT(cluster_run(cluster, "status")->status == 0);
+    static char filling[PIPE_BUF];
+    CHECK(read(output[0], filling, sizeof filling) > 0);
+    for (int room = fcntl(output[1], F_SETPIPE_SZ, PIPE_BUF); room > 0; room -= PIPE_BUF) {
+        CHECK_EQUAL(write(output[1], filling, PIPE_BUF), PIPE_BUF);
+    }
+    cluster_do(cluster, "restart", "1");
+    close(output[0]);
+    close(output[1]);
+    cluster_do(cluster, "restart", "1");
+}
