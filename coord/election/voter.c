@@ -57,18 +57,24 @@ static void answer_best(struct election *election)
     }
 }
 
-static void on_lease_end(void *context)
-{
-    struct election *election = context;
-    answer_best(election);
-    election_review_soon(election);
-}
-
+/* The end of the wait after a start counts even within a lease: this node may outrank its leader.
+ */
 static void watch_lease(struct election *election)
 {
     struct voter *voter = &election->voter;
+    bool is_awake = env_now_ns(election->env) >= voter->awake_ns;
     env_start_timer_at(election->env, &voter->lease_end,
-                       MAX(voter->bound_until_ns, voter->awake_ns));
+                       is_awake ? voter->bound_until_ns : voter->awake_ns);
+}
+
+static void on_lease_end(void *context)
+{
+    struct election *election = context;
+    if (env_now_ns(election->env) < election->voter.bound_until_ns) {
+        watch_lease(election);
+    }
+    answer_best(election);
+    election_review_soon(election);
 }
 
 void voter_release(struct election *election)
