@@ -211,6 +211,22 @@ struct ring_arc_list ring_arcs_of(const struct ring *ring, node_id id)
     };
 }
 
+struct ring_arc_list ring_arcs_from(const struct ring *ring, node_id id, uint64_t position)
+{
+    struct ring_arc_list arcs = ring_arcs_of(ring, id);
+    size_t first = ring_arc_index(ring, position);
+    size_t low = 0;
+    for (size_t high = arcs.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (arcs.indexes[middle] < first) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return (struct ring_arc_list){arcs.indexes + low, arcs.count - low};
+}
+
 const node_id *ring_homes(const struct ring *ring, uint64_t position)
 {
     return &ring->homes[ring_arc_index(ring, position) * ring->replicas];

@@ -53,6 +53,9 @@ struct ring_arc_list {
 /* The arcs that a member is a home of. */
 struct ring_arc_list ring_arcs_of(const struct ring *ring, node_id id);
 
+/* The same, without those that end before `position`. */
+struct ring_arc_list ring_arcs_from(const struct ring *ring, node_id id, uint64_t position);
+
 const node_id *ring_homes(const struct ring *ring, uint64_t position);
 bool ring_is_home(const struct ring *ring, const node_id *homes, node_id id);
 

@@ -18,7 +18,6 @@ static const struct {
     ROUTE(WIRE_REPLICATE, "replicate", replica_receive_replicate, true),
     ROUTE(WIRE_READ, "read", replica_receive_read, false),
     ROUTE(WIRE_RECORDS, "records", replica_receive_records, true),
-    ROUTE(WIRE_REPAIR_ROOT, "repair-root", repair_receive_root, false),
     ROUTE(WIRE_REPAIR_COMPARE, "repair-compare", repair_receive_compare, false),
     ROUTE(WIRE_REPAIR_PULL, "repair-pull", repair_receive_pull, false),
     ROUTE(WIRE_SWEEP_WANTED, "sweep-wanted", sweep_receive_wanted, false),

@@ -133,7 +133,7 @@ static void advance(struct dynamo *dynamo, struct read *read, bool out_of_time)
 static uint32_t answered_homes(const struct quorum *quorum)
 {
     uint32_t answered = 0;
-    for (unsigned i = 0; i < quorum->home_count; i++) {
+    for (unsigned i = 0; i < MIN(quorum->home_count, RING_REPLICAS_MAX); i++) {
         answered |= (uint32_t)(quorum->targets[i].state == TARGET_ANSWERED) << i;
     }
     return answered;

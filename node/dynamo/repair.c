@@ -21,6 +21,36 @@ struct node_set repair_partners(const struct dynamo *dynamo, node_id peer)
     return partners;
 }
 
+const range_list *repair_shared_parts(struct dynamo *dynamo, node_id peer, struct store_range range)
+{
+    range_list *parts = &dynamo->repair.parts;
+    parts->count = 0;
+    struct ring_arc_list arcs = ring_arcs_from(dynamo->ring, dynamo->env->self, range.first);
+    for (size_t i = 0; i < arcs.count; i++) {
+        struct ring_arc arc = ring_arc(dynamo->ring, arcs.indexes[i]);
+        if (arc.first > range.last) {
+            break;
+        }
+        if (ring_is_home(dynamo->ring, arc.homes, peer)) {
+            ARRAY_PUSH(parts, (struct store_range){MAX(arc.first, range.first),
+                                                   MIN(arc.last, range.last)});
+        }
+    }
+    return parts;
+}
+
+struct store_summary repair_summarize(struct dynamo *dynamo, node_id peer, struct store_range range)
+{
+    struct store_summary total = {0};
+    const range_list *parts = repair_shared_parts(dynamo, peer, range);
+    for (size_t i = 0; i < parts->count; i++) {
+        struct store_summary part = store_summarize(dynamo->store, STORE_KEYS, parts->items[i]);
+        total.digest += part.digest;
+        total.entries += part.entries;
+    }
+    return total;
+}
+
 void repair_schedule(struct dynamo *dynamo, node_id peer, int64_t since_ns)
 {
     if (node_set_has(&dynamo->repair.partners, peer)) {
@@ -84,5 +114,6 @@ void repair_init(struct dynamo *dynamo)
 void repair_free(struct dynamo *dynamo)
 {
     agenda_free(&dynamo->repair.agenda);
+    ARRAY_FREE(&dynamo->repair.parts);
     env_stop_timer(dynamo->env, &dynamo->repair.routine);
 }

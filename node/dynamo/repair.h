@@ -21,6 +21,8 @@ enum repair_comparison {
     REPAIR_DIFFERENT,
 };
 
+typedef ARRAY(struct store_range) range_list;
+
 struct repair {
     struct agenda agenda;
     struct node_set partners;
@@ -28,6 +30,7 @@ struct repair {
     struct node_set restarted; /* during the session that is running with them */
     struct timer routine;
     node_id last_routine;
+    range_list parts;
 };
 
 void repair_init(struct dynamo *dynamo);
@@ -35,6 +38,14 @@ void repair_free(struct dynamo *dynamo);
 
 /* The other homes of the arcs that this node shares with `peer`, which may be itself. */
 struct node_set repair_partners(const struct dynamo *dynamo, node_id peer);
+
+/* The parts of `range` that both this node and `peer` are homes of, one for each arc. They last
+ * until the next call. */
+const range_list *repair_shared_parts(struct dynamo *dynamo, node_id peer,
+                                      struct store_range range);
+/* The Merkle digest and count of those parts together. */
+struct store_summary repair_summarize(struct dynamo *dynamo, node_id peer,
+                                      struct store_range range);
 
 void repair_schedule(struct dynamo *dynamo, node_id peer, int64_t since_ns);
 void repair_took_write_from(struct dynamo *dynamo, node_id coordinator);
@@ -44,7 +55,5 @@ void repair_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted);
 void repair_start_session(struct dynamo *dynamo, node_id peer);
 
 /* repair_peer.c: the node that answers, which keeps no state. */
-uint64_t repair_root_digest(const struct dynamo *dynamo, node_id peer);
-void repair_receive_root(struct dynamo *dynamo, struct letter *letter);
 void repair_receive_compare(struct dynamo *dynamo, struct letter *letter);
 void repair_receive_pull(struct dynamo *dynamo, struct letter *letter);

@@ -12,33 +12,12 @@ static void send_answer(struct dynamo *dynamo, const struct letter *letter)
     wire_send(dynamo, letter->from);
 }
 
-uint64_t repair_root_digest(const struct dynamo *dynamo, node_id peer)
-{
-    uint64_t digest = 0;
-    struct ring_arc_list arcs = ring_arcs_of(dynamo->ring, dynamo->env->self);
-    for (size_t i = 0; i < arcs.count; i++) {
-        struct ring_arc arc = ring_arc(dynamo->ring, arcs.indexes[i]);
-        if (ring_is_home(dynamo->ring, arc.homes, peer)) {
-            struct store_range range = {arc.first, arc.last};
-            digest += store_summarize(dynamo->store, STORE_KEYS, range).digest;
-        }
-    }
-    return digest;
-}
-
-void repair_receive_root(struct dynamo *dynamo, struct letter *letter)
-{
-    bool differs = codec_get_u64(&letter->body) != repair_root_digest(dynamo, letter->from);
-    codec_put_u8(wire_begin_reply(dynamo, WIRE_ANSWER, letter), differs);
-    send_answer(dynamo, letter);
-}
-
 void repair_receive_compare(struct dynamo *dynamo, struct letter *letter)
 {
     struct buffer *out = wire_begin_reply(dynamo, WIRE_ANSWER, letter);
     while (letter->body.rest.size > 0) {
         struct store_range range = wire_get_range(&letter->body);
-        struct store_summary summary = store_summarize(dynamo->store, STORE_KEYS, range);
+        struct store_summary summary = repair_summarize(dynamo, letter->from, range);
         codec_put_u8(out, summary.digest == codec_get_u64(&letter->body) ? REPAIR_EQUAL
                           : summary.entries == 0                         ? REPAIR_EMPTY
                                                                          : REPAIR_DIFFERENT);

@@ -4,19 +4,17 @@
 #include "node/dynamo/walk.h"
 
 enum {
-    FAN_OUT = 16,
+    FAN_OUT = 8,
     RANGES_PER_QUESTION = 512,
 };
-
-typedef ARRAY(struct store_range) range_stack;
 
 struct session {
     struct survey survey;
     node_id peer;
-    range_stack to_compare;
-    range_stack to_pull;
-    range_stack to_push;
-    range_stack asked;
+    range_list to_compare;
+    range_list to_pull;
+    range_list to_push;
+    range_list asked;
 };
 
 static uint64_t entries_in(const struct dynamo *dynamo, struct store_range range)
@@ -29,7 +27,7 @@ static bool can_list(const struct dynamo *dynamo, struct store_range range)
     return range.first == range.last || entries_in(dynamo, range) <= REPAIR_LISTED_MAX;
 }
 
-static struct store_range pop(range_stack *stack)
+static struct store_range pop(range_list *stack)
 {
     return stack->items[--stack->count];
 }
@@ -46,7 +44,7 @@ static void prepare_push(struct dynamo *dynamo, struct session *session)
     struct buffer *out = survey_prepare(dynamo, &session->survey, WIRE_RECORDS);
     replica_put_batch_header(dynamo, out);
     struct walk walk = {STORE_KEYS, 0, walk_append_entry, out, WALK_STEP_ENTRIES, out};
-    range_stack *stack = &session->to_push;
+    range_list *stack = &session->to_push;
     while (stack->count > 0 && !walk_is_spent(&walk)) {
         stack->count -= walk_step(dynamo->store, &walk, &stack->items[stack->count - 1]);
     }
@@ -76,7 +74,7 @@ static void prepare_compare(struct dynamo *dynamo, struct session *session)
         struct store_range range = pop(&session->to_compare);
         ARRAY_PUSH(&session->asked, range);
         wire_put_range(out, range);
-        codec_put_u64(out, store_summarize(dynamo->store, STORE_KEYS, range).digest);
+        codec_put_u64(out, repair_summarize(dynamo, session->peer, range).digest);
     }
 }
 
@@ -103,17 +101,13 @@ static bool ask_next(struct dynamo *dynamo, struct session *session)
     return true;
 }
 
-static void take_root_answer(struct dynamo *dynamo, struct session *session, struct reader *in)
+static void split_into_groups(struct session *session, const range_list *arcs)
 {
-    if (codec_get_u8(in) == 0) {
-        return;
-    }
-    struct ring_arc_list arcs = ring_arcs_of(dynamo->ring, dynamo->env->self);
-    for (size_t i = 0; i < arcs.count; i++) {
-        struct ring_arc arc = ring_arc(dynamo->ring, arcs.indexes[i]);
-        if (ring_is_home(dynamo->ring, arc.homes, session->peer)) {
-            ARRAY_PUSH(&session->to_compare, (struct store_range){arc.first, arc.last});
-        }
+    size_t size = (arcs->count + FAN_OUT - 1) / FAN_OUT;
+    for (size_t i = 0; i < arcs->count; i += size) {
+        size_t last = MIN(i + size, arcs->count) - 1;
+        ARRAY_PUSH(&session->to_compare,
+                   (struct store_range){arcs->items[i].first, arcs->items[last].last});
     }
 }
 
@@ -136,6 +130,12 @@ static void take_compare_answer(struct dynamo *dynamo, struct session *session, 
         if (comparison == REPAIR_EQUAL) {
             continue;
         }
+        const range_list *parts = repair_shared_parts(dynamo, session->peer, range);
+        if (parts->count != 1) {
+            split_into_groups(session, parts);
+            continue;
+        }
+        range = parts->items[0];
         if (comparison == REPAIR_EMPTY) {
             ARRAY_PUSH(&session->to_push, range);
         } else if (can_list(dynamo, range)) {
@@ -169,9 +169,6 @@ static bool on_answer(struct dynamo *dynamo, struct survey *survey, struct lette
 {
     struct session *session = CONTAINER_OF(survey, struct session, survey);
     switch (survey->type) {
-    case WIRE_REPAIR_ROOT:
-        take_root_answer(dynamo, session, &letter->body);
-        return codec_finished(&letter->body);
     case WIRE_REPAIR_COMPARE:
         take_compare_answer(dynamo, session, &letter->body);
         return codec_finished(&letter->body);
@@ -216,7 +213,6 @@ void repair_start_session(struct dynamo *dynamo, node_id peer)
     survey_begin(dynamo, &session->survey, &session_kind);
     session->peer = peer;
     node_set_remove(&dynamo->repair.restarted, peer);
-    codec_put_u64(survey_prepare(dynamo, &session->survey, WIRE_REPAIR_ROOT),
-                  repair_root_digest(dynamo, peer));
-    ask(dynamo, session);
+    ARRAY_PUSH(&session->to_compare, STORE_EVERYTHING);
+    ask_next(dynamo, session);
 }
