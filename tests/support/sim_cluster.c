@@ -8,7 +8,9 @@
 static bool boot(void *context, struct env *env, struct env_handler *handler, struct error *error)
 {
     struct sim_cluster *cluster = context;
-    return node_create(env, &cluster->options, handler, error) != NULL;
+    bool created = node_create(env, &cluster->options, handler, error) != NULL;
+    cluster->handlers[env->self] = *handler;
+    return created;
 }
 
 static void record_event(void *context, node_id id, const struct event *event)

@@ -15,6 +15,7 @@ struct sim_cluster {
     struct cluster_config config;
     struct ring *ring;
     struct node_options options;
+    struct env_handler handlers[NODE_ID_MAX + 1];
     /* The notices and warnings so far, as "node 3: ..." lines. */
     struct buffer news;
     /* Optional: sees each message, and returns false to lose it. */
