@@ -31,3 +31,9 @@
         (array)->items = NULL;                                                                     \
         (array)->count = (array)->capacity = 0;                                                    \
     } while (0)
+
+/* Equal elements keep their order, on any C library, so a sort never costs a run its replay. */
+#define ARRAY_SORT(array, compare)                                                                 \
+    array_sort((array)->items, (array)->count, sizeof(__typeof__(*(array)->items)), compare)
+
+void array_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));

@@ -1,0 +1,60 @@
+/*
+ * Judges a history against the promises. It flags only what no correct run could have shown, so an
+ * operation without an answer may have taken effect at any later time, or never.
+ */
+#pragma once
+
+#include "control/check/history.h"
+
+#include <jansson.h>
+
+enum promise {
+    PROMISE_K1,
+    PROMISE_K2,
+    PROMISE_K3,
+    PROMISE_K4,
+    PROMISE_K5,
+    PROMISE_K6,
+    PROMISE_K7,
+    PROMISE_E1,
+    PROMISE_E2,
+    PROMISE_E3,
+    PROMISE_L1,
+    PROMISE_L2,
+    PROMISE_L3,
+    PROMISE_COUNT,
+};
+
+/* "K1", and "durable". */
+const char *promise_name(enum promise promise);
+const char *promise_title(enum promise promise);
+/* In either letter case. */
+bool promise_parse(const char *text, enum promise *promise);
+
+struct finding {
+    enum promise promise;
+    /* Null for a violation. Otherwise why the promise was not made for this run. */
+    const char *excuse;
+    struct buffer summary;
+    struct buffer evidence; /* the few entries that conflict, a line each */
+};
+
+/* A zeroed verdict is empty. */
+struct verdict {
+    ARRAY(struct finding) findings; /* the first few of each promise */
+    uint64_t violations[PROMISE_COUNT];
+    uint64_t excused[PROMISE_COUNT];
+    /* Reads that missed an acknowledged write or delete, whether or not a promise covered them. */
+    uint64_t stale_reads;
+};
+
+/* Sorts the history first. */
+void checker_judge(struct history *history, struct verdict *verdict);
+
+void verdict_free(struct verdict *verdict);
+
+/* `expected` has a bit for each promise that the run was meant to break. */
+bool verdict_passes(const struct verdict *verdict, uint32_t expected);
+void verdict_describe(struct buffer *out, const struct verdict *verdict, uint32_t expected);
+
+json_t *verdict_json(const struct verdict *verdict);

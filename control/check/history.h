@@ -1,0 +1,135 @@
+/*
+ * What happened in one run, real or simulated, in true time: what clients asked and were told, the
+ * faults, and when nodes led and granted. It is all that the checker and the report look at.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/error.h"
+#include "base/node_set.h"
+
+#include <stdio.h>
+
+/* Nanoseconds since the run began. */
+struct period {
+    int64_t start_ns;
+    int64_t end_ns;
+};
+
+enum reply_kind {
+    REPLY_UNKNOWN, /* it timed out or its connection was lost, so it may yet take effect */
+    REPLY_ERROR,   /* a write may still take effect */
+    REPLY_NIL,
+    REPLY_TEXT,
+    REPLY_NUMBER,
+    REPLY_LIST,
+};
+
+struct texts {
+    const char *const *items;
+    size_t count;
+};
+
+/* One Redis command. A DPUT or DDEL is tied to its DGET by the text of the context. */
+struct operation {
+    struct period time;
+    uint32_t client;
+    node_id node;
+    const char *name; /* in capitals */
+    struct texts arguments;
+    enum reply_kind reply;
+    struct texts result; /* one for an error or a text; numbers in a list are in decimal */
+    int64_t number;
+    bool full;
+};
+
+/* No message passes from any of `from` to any of `to`. */
+struct cut {
+    struct node_set from;
+    struct node_set to;
+};
+
+enum fault_effect {
+    FAULT_CRASHES = 1 << 0,    /* `nodes` lose their memory */
+    FAULT_WIPES = 1 << 1,      /* their keys, or some of them */
+    FAULT_CUTS_POWER = 1 << 2, /* what they had not synced */
+    FAULT_SKEWS = 1 << 3,      /* their wall clocks are set */
+};
+
+/* Any change to the cluster, repairs included, with the truth that it leaves. */
+struct fault {
+    struct period time;
+    const char *command;
+    unsigned effects;
+    struct node_set nodes;
+    struct node_set running; /* neither dead nor paused */
+    const struct cut *cuts;
+    size_t cut_count;
+    /* Links lose or delay messages, or a disk is slow or full, so progress is not judged. */
+    bool impaired;
+};
+
+struct leadership {
+    struct period time;
+    node_id node;
+    uint64_t epoch;
+};
+
+/* From the grant to its release or the end of its last lease. */
+struct grant {
+    struct period time;
+    node_id node;
+    const char *lock;
+    uint64_t fence;
+};
+
+struct history_cluster {
+    unsigned nodes;
+    unsigned replicas;
+    unsigned read_quorum;
+    unsigned write_quorum;
+    bool strict;
+    bool fsync;
+    bool simulated;
+    uint64_t seed;
+};
+
+/* A zeroed history is empty. Its lists may be in any order. */
+struct history {
+    struct history_cluster cluster;
+    int64_t end_ns;
+    ARRAY(struct operation) operations;
+    ARRAY(struct fault) faults;
+    ARRAY(struct period) waits; /* each `wait` that saw the cluster settle */
+    ARRAY(struct leadership) leaderships;
+    ARRAY(struct grant) grants;
+
+    /* What the entries point to. */
+    ARRAY(uint8_t *) blocks;
+    size_t block_room;
+};
+
+void history_free(struct history *history);
+
+/* Copies that last as long as the history. */
+void *history_keep(struct history *history, const void *bytes, size_t size);
+const char *history_keep_text(struct history *history, struct slice text);
+struct texts history_keep_texts(struct history *history, const struct slice *texts, size_t count);
+
+/* Puts each list in order of start. */
+void history_sort(struct history *history);
+
+bool operation_is(const struct operation *operation, const char *name);
+bool operation_is_write(const struct operation *operation);
+
+/* The siblings in a successful GET, DGET or PEEK. */
+struct texts operation_values(const struct operation *read);
+
+static inline bool operation_succeeded(const struct operation *operation)
+{
+    return operation->reply > REPLY_ERROR;
+}
+
+/* As JSON Lines, so every text must be UTF-8. `name` is for messages. */
+bool history_write(const struct history *history, FILE *file);
+bool history_read(struct history *history, FILE *file, const char *name, struct error *error);

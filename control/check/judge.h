@@ -1,0 +1,66 @@
+/* What the checks share: the timeline of faults, and the way to record a finding. */
+#pragma once
+
+#include "base/duration.h"
+#include "control/check/checker.h"
+
+/* Progress is promised once the faults have been unchanged for this long. */
+#define JUDGE_CALM_AFTER_NS (5 * SECOND)
+
+/* A stretch between two faults. */
+struct era {
+    struct period time;
+    const struct fault *truth;
+    /* From here on failures count as detected: after a `wait`, or with time. NEVER if impaired. */
+    int64_t detected_ns;
+    int64_t calm_ns;
+    /* The highest node that reaches a majority, or NODE_NONE. */
+    node_id leader;
+};
+
+struct judge {
+    const struct history *history;
+    struct verdict *verdict;
+    struct fault beginning;
+    ARRAY(struct era) eras;
+    /* The waits that ended with every node up and every link whole. */
+    ARRAY(struct period) settlings;
+    /* From each loss of more than K1 covers, until the next settling. */
+    ARRAY(struct period) losses;
+    ARRAY(const struct grant *) grants_by_lock; /* then in order of start */
+    bool skewed;
+};
+
+/* timeline.c */
+void judge_init(struct judge *judge, const struct history *history, struct verdict *verdict);
+void judge_free(struct judge *judge);
+/* The era that holds the whole period, or null. */
+const struct era *judge_era_of(const struct judge *judge, struct period period);
+/* When the first settling that began after this moment ended, or NEVER. */
+int64_t judge_settled_after(const struct judge *judge, int64_t time_ns);
+/* The running nodes that `id` exchanges messages with both ways, itself included. */
+struct node_set era_neighbours(const struct era *era, node_id id);
+
+/* findings.c. The evidence functions take the null that is returned past the first few. */
+__attribute__((format(printf, 4, 5))) struct finding *
+judge_find(struct judge *judge, enum promise promise, const char *excuse, const char *format, ...);
+void finding_cite(struct finding *finding, const struct operation *operation);
+void finding_cite_fault(struct finding *finding, const struct fault *fault);
+void finding_cite_leadership(struct finding *finding, const struct leadership *leadership);
+void finding_cite_grant(struct finding *finding, const struct grant *grant);
+
+/* The operations with one first argument, in order of start. */
+struct subject {
+    const struct operation *const *operations;
+    size_t count;
+};
+
+/* checker.c: visits each key or lock that an operation with one of these names is about. */
+void judge_each_subject(struct judge *judge, const char *const *names,
+                        void (*visit)(struct judge *judge, struct subject subject));
+
+void check_keys(struct judge *judge);        /* K1, K2, K4, K5, K6 */
+void check_writable(struct judge *judge);    /* K3 */
+void check_convergence(struct judge *judge); /* K7 */
+void check_leaders(struct judge *judge);
+void check_locks(struct judge *judge);

@@ -1,0 +1,106 @@
+/* E1 to E3. */
+#include "control/check/judge.h"
+
+static void check_one_at_a_time(struct judge *judge)
+{
+    const struct leadership *longest = NULL;
+    const struct leadership *highest = NULL;
+    for (size_t i = 0; i < judge->history->leaderships.count; i++) {
+        const struct leadership *next = &judge->history->leaderships.items[i];
+        const struct leadership *rival = NULL;
+        struct finding *finding = NULL;
+        if (longest != NULL && longest->node != next->node &&
+            next->time.start_ns < longest->time.end_ns) {
+            finding = judge_find(judge, PROMISE_E1, NULL, "two nodes led at once");
+            rival = longest;
+        } else if (highest != NULL &&
+                   (next->epoch < highest->epoch ||
+                    (next->epoch == highest->epoch && next->node != highest->node))) {
+            finding = judge_find(judge, PROMISE_E1, NULL, "a new leader's epoch did not rise");
+            rival = highest;
+        }
+        finding_cite_leadership(finding, rival);
+        finding_cite_leadership(finding, next);
+        longest = longest == NULL || next->time.end_ns > longest->time.end_ns ? next : longest;
+        highest = highest == NULL || next->epoch > highest->epoch ? next : highest;
+    }
+}
+
+static bool overlaps_calm(const struct era *era, struct period time)
+{
+    return time.end_ns > era->calm_ns && time.start_ns < era->time.end_ns;
+}
+
+static void check_the_highest_leads(struct judge *judge, const struct era *era)
+{
+    int64_t led_until_ns = era->calm_ns;
+    const struct leadership *last = NULL;
+    for (size_t i = 0; i < judge->history->leaderships.count; i++) {
+        const struct leadership *leadership = &judge->history->leaderships.items[i];
+        if (leadership->time.start_ns > led_until_ns) {
+            break;
+        }
+        last = leadership;
+        if (leadership->node == era->leader) {
+            led_until_ns = MAX(led_until_ns, leadership->time.end_ns);
+        }
+    }
+    if (led_until_ns < era->time.end_ns) {
+        struct finding *finding = judge_find(
+            judge, PROMISE_E2, NULL, "node %u reaches a majority, yet did not lead at %.6fs",
+            era->leader, (double)led_until_ns / SECOND);
+        finding_cite_fault(finding, era->truth);
+        finding_cite_leadership(finding, last);
+    }
+}
+
+static void check_nothing_without_a_majority(struct judge *judge, const struct era *era)
+{
+    for (size_t i = 0; i < judge->history->leaderships.count; i++) {
+        const struct leadership *leadership = &judge->history->leaderships.items[i];
+        if (!overlaps_calm(era, leadership->time)) {
+            continue;
+        }
+        struct node_set followers = era_neighbours(era, leadership->node);
+        if (node_set_count(&followers) <= judge->history->cluster.nodes / 2) {
+            struct finding *finding =
+                judge_find(judge, PROMISE_E3, NULL, "a node led without a majority");
+            finding_cite_fault(finding, era->truth);
+            finding_cite_leadership(finding, leadership);
+        }
+    }
+}
+
+static void check_grants_have_a_majority(struct judge *judge)
+{
+    for (size_t i = 0; i < judge->history->grants.count; i++) {
+        const struct grant *grant = &judge->history->grants.items[i];
+        int64_t granted_ns = grant->time.start_ns;
+        const struct era *era = judge_era_of(judge, (struct period){granted_ns, granted_ns});
+        if (era == NULL || granted_ns < era->calm_ns) {
+            continue;
+        }
+        struct node_set majority_side = era_neighbours(era, era->leader);
+        if (!node_set_has(&majority_side, grant->node)) {
+            struct finding *finding =
+                judge_find(judge, PROMISE_E3, NULL, "a lock was granted off the majority side");
+            finding_cite_fault(finding, era->truth);
+            finding_cite_grant(finding, grant);
+        }
+    }
+}
+
+void check_leaders(struct judge *judge)
+{
+    check_one_at_a_time(judge);
+    check_grants_have_a_majority(judge);
+    for (size_t i = 0; i < judge->eras.count; i++) {
+        const struct era *era = &judge->eras.items[i];
+        if (era->calm_ns < era->time.end_ns) {
+            check_nothing_without_a_majority(judge, era);
+            if (era->leader != NODE_NONE) {
+                check_the_highest_leads(judge, era);
+            }
+        }
+    }
+}

@@ -1,0 +1,293 @@
+/*
+ * L1 to L3. Safety is judged twice: on the grants as the nodes recorded them, and on what clients
+ * could be sure of from their own clocks, which trusts no node.
+ */
+#include "control/check/judge.h"
+
+#include <inttypes.h>
+
+#define FENCE_LIMIT (UINT64_C(1) << 53)
+
+/* A lock that stands free for this long while someone waits is stuck. */
+#define IDLE_LIMIT_NS (2 * SECOND)
+
+/* Grants that a busy host can make between a client's asking and its node's hearing, or between
+ * its node's granting and its hearing. */
+enum {
+    OVERTAKING_SLACK = 1000
+};
+
+static int compare_locks(const void *left, const void *right)
+{
+    return strcmp((*(const struct grant *const *)left)->lock,
+                  (*(const struct grant *const *)right)->lock);
+}
+
+static void check_grants(struct judge *judge)
+{
+    const struct grant *const *grants = judge->grants_by_lock.items;
+    const struct grant *longest = NULL;
+    for (size_t i = 0; i < judge->grants_by_lock.count; i++) {
+        const struct grant *next = grants[i];
+        if (next->fence >= FENCE_LIMIT) {
+            finding_cite_grant(judge_find(judge, PROMISE_L2, NULL, "a fence reached 2^53"), next);
+        }
+        if (longest == NULL || strcmp(longest->lock, next->lock) != 0) {
+            longest = next;
+            continue;
+        }
+        if (next->time.start_ns < longest->time.end_ns) {
+            struct finding *finding =
+                judge_find(judge, PROMISE_L1, NULL, "a lock was granted while it was held");
+            finding_cite_grant(finding, longest);
+            finding_cite_grant(finding, next);
+        }
+        if (next->fence <= grants[i - 1]->fence) {
+            struct finding *finding = judge_find(judge, PROMISE_L2, NULL, "a fence did not rise");
+            finding_cite_grant(finding, grants[i - 1]);
+            finding_cite_grant(finding, next);
+        }
+        longest = next->time.end_ns > longest->time.end_ns ? next : longest;
+    }
+}
+
+/* A grant as its client knows it. */
+struct holding {
+    const struct operation *lock;
+    const struct operation *last_renewal;
+    int64_t sure_until_ns;
+    int64_t released_ns;
+};
+
+typedef ARRAY(struct holding) holding_list;
+
+static int64_t number_at(const struct operation *operation, size_t index)
+{
+    return index < operation->arguments.count ? strtoll(operation->arguments.items[index], NULL, 10)
+                                              : 0;
+}
+
+static int64_t lease_at(const struct operation *operation, size_t index)
+{
+    return MIN(MAX(number_at(operation, index), 0), DURATION_MAX / MILLISECOND) * MILLISECOND;
+}
+
+static int compare_fences(const void *left, const void *right)
+{
+    int64_t a = ((const struct holding *)left)->lock->number;
+    int64_t b = ((const struct holding *)right)->lock->number;
+    return (a > b) - (a < b);
+}
+
+static int compare_arrivals(const void *left, const void *right)
+{
+    int64_t a = ((const struct holding *)left)->lock->time.end_ns;
+    int64_t b = ((const struct holding *)right)->lock->time.end_ns;
+    return (a > b) - (a < b);
+}
+
+static void apply_to_holding(holding_list *holdings, const struct operation *operation)
+{
+    struct holding wanted = {.lock = &(struct operation){.number = number_at(operation, 1)}};
+    struct holding *holding =
+        bsearch(&wanted, holdings->items, holdings->count, sizeof wanted, compare_fences);
+    if (holding == NULL) {
+        return;
+    }
+    if (operation_is(operation, "UNLOCK")) {
+        holding->released_ns = MIN(holding->released_ns, operation->time.start_ns);
+        return;
+    }
+    int64_t until_ns = operation->time.start_ns + lease_at(operation, 2);
+    if (operation->reply == REPLY_NUMBER && operation->number == 1) {
+        holding->sure_until_ns = until_ns;
+        holding->last_renewal = operation;
+    } else if (!operation_succeeded(operation)) {
+        /* It may have taken effect, and a renewal can shorten a lease. */
+        holding->sure_until_ns = MIN(holding->sure_until_ns, until_ns);
+    }
+}
+
+/* In order of when their clients heard of them. */
+static holding_list list_holdings(struct subject subject)
+{
+    holding_list holdings = {0};
+    for (size_t i = 0; i < subject.count; i++) {
+        const struct operation *lock = subject.operations[i];
+        if (operation_is(lock, "LOCK") && lock->reply == REPLY_NUMBER) {
+            ARRAY_PUSH(&holdings, (struct holding){
+                                      .lock = lock,
+                                      .sure_until_ns = lock->time.start_ns + lease_at(lock, 1),
+                                      .released_ns = NEVER,
+                                  });
+        }
+    }
+    ARRAY_SORT(&holdings, compare_fences);
+    for (size_t i = 0; i < subject.count && holdings.count > 0; i++) {
+        if (!operation_is(subject.operations[i], "LOCK")) {
+            apply_to_holding(&holdings, subject.operations[i]);
+        }
+    }
+    ARRAY_SORT(&holdings, compare_arrivals);
+    return holdings;
+}
+
+static int64_t sure_until_ns(const struct holding *holding)
+{
+    return MIN(holding->sure_until_ns, holding->released_ns);
+}
+
+static void check_holdings(struct judge *judge, const holding_list *holdings)
+{
+    const struct holding *longest = NULL;
+    const struct holding *highest = NULL;
+    for (size_t i = 0; i < holdings->count; i++) {
+        const struct holding *next = &holdings->items[i];
+        int64_t heard_ns = next->lock->time.end_ns;
+        /* A grant whose news came late says nothing of when it was made. */
+        bool is_current = heard_ns < sure_until_ns(next);
+        if (is_current && longest != NULL && heard_ns < sure_until_ns(longest)) {
+            struct finding *finding =
+                judge_find(judge, PROMISE_L1, NULL, "two clients held a lock at once");
+            finding_cite(finding, longest->lock);
+            finding_cite(finding, longest->last_renewal);
+            finding_cite(finding, next->lock);
+        }
+        if (highest != NULL && next->lock->number <= highest->lock->number &&
+            (is_current || highest->lock->time.end_ns < next->lock->time.start_ns)) {
+            struct finding *finding =
+                judge_find(judge, PROMISE_L2, NULL, "a client got a fence that did not rise");
+            finding_cite(finding, highest->lock);
+            finding_cite(finding, next->lock);
+        }
+        longest = longest == NULL || sure_until_ns(next) > sure_until_ns(longest) ? next : longest;
+        highest = highest == NULL || next->lock->number > highest->lock->number ? next : highest;
+    }
+}
+
+struct queue_check {
+    struct judge *judge;
+    const char *lock;
+    uint64_t overtaking_limit;
+};
+
+/* Null if that place in the list holds no grant of this lock. */
+static const struct grant *grant_at(const struct queue_check *check, size_t index)
+{
+    const struct judge *judge = check->judge;
+    return index < judge->grants_by_lock.count &&
+                   strcmp(judge->grants_by_lock.items[index]->lock, check->lock) == 0
+               ? judge->grants_by_lock.items[index]
+               : NULL;
+}
+
+static size_t first_grant_from(const struct queue_check *check, int64_t time_ns)
+{
+    size_t first = 0;
+    for (size_t end = check->judge->grants_by_lock.count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        const struct grant *grant = check->judge->grants_by_lock.items[middle];
+        int order = strcmp(grant->lock, check->lock);
+        if (order < 0 || (order == 0 && grant->time.start_ns < time_ns)) {
+            first = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    return first;
+}
+
+static void check_wait(struct queue_check *check, const struct operation *waiter,
+                       const struct era *era, struct period wait)
+{
+    size_t next = first_grant_from(check, wait.start_ns);
+    const struct grant *previous = next > 0 ? grant_at(check, next - 1) : NULL;
+    int64_t free_since_ns = MAX(wait.start_ns, previous != NULL ? previous->time.end_ns : 0);
+    struct finding *finding = NULL;
+    for (uint64_t overtaken = 0;; overtaken++, next++) {
+        const struct grant *grant = grant_at(check, next);
+        int64_t free_until_ns = MIN(grant != NULL ? grant->time.start_ns : NEVER, wait.end_ns);
+        if (free_until_ns - free_since_ns > IDLE_LIMIT_NS) {
+            finding = judge_find(check->judge, PROMISE_L3, NULL,
+                                 "a lock stood free from %.6fs to %.6fs while a client waited",
+                                 (double)free_since_ns / SECOND, (double)free_until_ns / SECOND);
+            break;
+        }
+        if (grant == NULL || grant->time.start_ns >= wait.end_ns) {
+            return;
+        }
+        if (overtaken > check->overtaking_limit) {
+            finding = judge_find(check->judge, PROMISE_L3, NULL,
+                                 "a waiter was overtaken more than %" PRIu64 " times",
+                                 check->overtaking_limit);
+            break;
+        }
+        free_since_ns = MAX(free_since_ns, grant->time.end_ns);
+    }
+    finding_cite_fault(finding, era->truth);
+    finding_cite(finding, waiter);
+}
+
+static void check_waiter(struct queue_check *check, const struct operation *waiter)
+{
+    for (size_t i = 0; i < check->judge->eras.count; i++) {
+        const struct era *era = &check->judge->eras.items[i];
+        struct period wait = {MAX(waiter->time.start_ns, era->calm_ns),
+                              MIN(waiter->time.end_ns, era->time.end_ns)};
+        if (wait.start_ns < wait.end_ns) {
+            struct node_set majority_side = era_neighbours(era, era->leader);
+            if (node_set_has(&majority_side, waiter->node)) {
+                check_wait(check, waiter, era, wait);
+            }
+        }
+    }
+}
+
+static int compare_clients(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static uint64_t count_clients(struct subject subject)
+{
+    ARRAY(uint32_t) clients = {0};
+    for (size_t i = 0; i < subject.count; i++) {
+        ARRAY_PUSH(&clients, subject.operations[i]->client);
+    }
+    ARRAY_SORT(&clients, compare_clients);
+    uint64_t count = 0;
+    for (size_t i = 0; i < clients.count; i++) {
+        count += i == 0 || clients.items[i] != clients.items[i - 1];
+    }
+    ARRAY_FREE(&clients);
+    return count;
+}
+
+static void check_lock(struct judge *judge, struct subject subject)
+{
+    holding_list holdings = list_holdings(subject);
+    check_holdings(judge, &holdings);
+    ARRAY_FREE(&holdings);
+
+    uint64_t clients = count_clients(subject);
+    struct queue_check check = {judge, subject.operations[0]->arguments.items[0],
+                                clients * clients + OVERTAKING_SLACK};
+    for (size_t i = 0; i < subject.count; i++) {
+        if (operation_is(subject.operations[i], "LOCK")) {
+            check_waiter(&check, subject.operations[i]);
+        }
+    }
+}
+
+void check_locks(struct judge *judge)
+{
+    static const char *const names[] = {"LOCK", "RENEW", "UNLOCK", NULL};
+    for (size_t i = 0; i < judge->history->grants.count; i++) {
+        ARRAY_PUSH(&judge->grants_by_lock, &judge->history->grants.items[i]);
+    }
+    ARRAY_SORT(&judge->grants_by_lock, compare_locks);
+    check_grants(judge);
+    judge_each_subject(judge, names, check_lock);
+}

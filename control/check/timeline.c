@@ -1,0 +1,149 @@
+#include "control/check/judge.h"
+
+struct node_set era_neighbours(const struct era *era, node_id id)
+{
+    const struct fault *truth = era->truth;
+    if (!node_set_has(&truth->running, id)) {
+        return (struct node_set){0};
+    }
+    struct node_set neighbours = truth->running;
+    for (size_t i = 0; i < truth->cut_count; i++) {
+        if (node_set_has(&truth->cuts[i].from, id)) {
+            neighbours = node_set_difference(&neighbours, &truth->cuts[i].to);
+        }
+        if (node_set_has(&truth->cuts[i].to, id)) {
+            neighbours = node_set_difference(&neighbours, &truth->cuts[i].from);
+        }
+    }
+    node_set_add(&neighbours, id);
+    return neighbours;
+}
+
+static node_id rightful_leader(const struct judge *judge, const struct era *era)
+{
+    unsigned nodes = judge->history->cluster.nodes;
+    for (node_id id = (node_id)nodes; id > NODE_NONE; id--) {
+        struct node_set neighbours = era_neighbours(era, id);
+        if (node_set_count(&neighbours) > nodes / 2) {
+            return id;
+        }
+    }
+    return NODE_NONE;
+}
+
+static void add_era(struct judge *judge, const struct fault *truth, struct period time)
+{
+    if (time.start_ns > time.end_ns) {
+        return;
+    }
+    struct era era = {.time = time, .truth = truth};
+    era.calm_ns = truth->impaired ? NEVER : time.start_ns + JUDGE_CALM_AFTER_NS;
+    era.detected_ns = era.calm_ns;
+    era.leader = rightful_leader(judge, &era);
+    ARRAY_PUSH(&judge->eras, era);
+}
+
+static void find_eras(struct judge *judge)
+{
+    const struct history *history = judge->history;
+    /* Faults may overlap: the one that ended last knows the truth. */
+    const struct fault *truth = &judge->beginning;
+    for (size_t i = 0; i < history->faults.count; i++) {
+        const struct fault *fault = &history->faults.items[i];
+        add_era(judge, truth, (struct period){truth->time.end_ns, fault->time.start_ns});
+        truth = fault->time.end_ns >= truth->time.end_ns ? fault : truth;
+        judge->skewed |= (fault->effects & FAULT_SKEWS) != 0;
+    }
+    add_era(judge, truth, (struct period){truth->time.end_ns, history->end_ns});
+}
+
+static struct era *era_of(const struct judge *judge, struct period period)
+{
+    size_t after = 0;
+    for (size_t end = judge->eras.count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (judge->eras.items[middle].time.start_ns <= period.start_ns) {
+            after = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    return after > 0 && period.end_ns <= judge->eras.items[after - 1].time.end_ns
+               ? &judge->eras.items[after - 1]
+               : NULL;
+}
+
+const struct era *judge_era_of(const struct judge *judge, struct period period)
+{
+    return era_of(judge, period);
+}
+
+static void find_settlings(struct judge *judge)
+{
+    for (size_t i = 0; i < judge->history->waits.count; i++) {
+        struct period wait = judge->history->waits.items[i];
+        struct era *era = era_of(judge, wait);
+        if (era == NULL || era->truth->impaired) {
+            continue;
+        }
+        era->detected_ns = MIN(era->detected_ns, wait.end_ns);
+        if (era->truth->cut_count == 0 &&
+            node_set_equal(&era->truth->running, &judge->beginning.running)) {
+            ARRAY_PUSH(&judge->settlings, wait);
+        }
+    }
+}
+
+int64_t judge_settled_after(const struct judge *judge, int64_t time_ns)
+{
+    size_t first = 0;
+    for (size_t end = judge->settlings.count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (judge->settlings.items[middle].start_ns < time_ns) {
+            first = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    return first < judge->settlings.count ? judge->settlings.items[first].end_ns : NEVER;
+}
+
+static void find_losses(struct judge *judge)
+{
+    const struct history_cluster *cluster = &judge->history->cluster;
+    struct node_set lost_disks = {0};
+    int64_t until_ns = 0;
+    for (size_t i = 0; i < judge->history->faults.count; i++) {
+        const struct fault *fault = &judge->history->faults.items[i];
+        bool loses_unsynced = (fault->effects & FAULT_CUTS_POWER) != 0 && !cluster->fsync;
+        if ((fault->effects & FAULT_WIPES) == 0 && !loses_unsynced) {
+            continue;
+        }
+        if (fault->time.start_ns >= until_ns) {
+            lost_disks = (struct node_set){0};
+        }
+        lost_disks = node_set_union(&lost_disks, &fault->nodes);
+        until_ns = judge_settled_after(judge, fault->time.end_ns);
+        if (loses_unsynced || node_set_count(&lost_disks) > 1 || cluster->write_quorum < 2) {
+            ARRAY_PUSH(&judge->losses, (struct period){fault->time.start_ns, until_ns});
+        }
+    }
+}
+
+void judge_init(struct judge *judge, const struct history *history, struct verdict *verdict)
+{
+    *judge = (struct judge){.history = history, .verdict = verdict};
+    judge->beginning.command = "start";
+    judge->beginning.running = node_set_range(1, (node_id)history->cluster.nodes);
+    find_eras(judge);
+    find_settlings(judge);
+    find_losses(judge);
+}
+
+void judge_free(struct judge *judge)
+{
+    ARRAY_FREE(&judge->eras);
+    ARRAY_FREE(&judge->settlings);
+    ARRAY_FREE(&judge->losses);
+    ARRAY_FREE(&judge->grants_by_lock);
+}
