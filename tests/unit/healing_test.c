@@ -188,23 +188,32 @@ TEST(a_read_repairs_a_home_that_missed_the_write)
     CHECK_EQUAL(sim_cluster_report(cluster, 2).store.counters.read_repairs, 1);
 }
 
+/* Node 3 misses this many writes. */
+static uint64_t repair_bytes_for(struct sim_cluster *cluster, int changed)
+{
+    sim_kill(cluster->world, 3, false);
+    for_keys(cluster, 1, changed, "SET k%d changed", "OK");
+    uint64_t bytes = TOTAL(cluster, counters.repair_bytes);
+    uint64_t keys = TOTAL(cluster, counters.keys_repaired);
+    sim_cluster_restart(cluster, 3, false);
+    sim_cluster_settle(cluster);
+    CHECK_EQUAL(TOTAL(cluster, counters.keys_repaired) - keys, changed);
+    return TOTAL(cluster, counters.repair_bytes) - bytes;
+}
+
 TEST(repair_traffic_follows_the_difference_and_a_second_repair_moves_nothing)
 {
     struct sim_cluster *cluster = sim_cluster_start(3);
-    const char *value = text_of("%0100d", 0);
-    for_keys(cluster, 1, 30000, text_of("SET k%%d %s", value), "OK");
+    const char *set = text_of("SET k%%d %0100d", 0);
+    for_keys(cluster, 1, 6000, set, "OK");
     sim_cluster_settle(cluster);
-    for (int changed = 10; changed >= 0; changed -= 10) {
-        sim_kill(cluster->world, 3, false);
-        for_keys(cluster, 1, changed, "SET k%d changed", "OK");
-        uint64_t bytes = TOTAL(cluster, counters.repair_bytes);
-        sim_cluster_restart(cluster, 3, false);
-        sim_cluster_settle(cluster);
-        bytes = TOTAL(cluster, counters.repair_bytes) - bytes;
-        CHECK_EQUAL(TOTAL(cluster, counters.keys_repaired), changed);
-        test_note("%d changed, %llu bytes", changed, (unsigned long long)bytes);
-        CHECK(bytes < (changed > 0 ? 30000 * 100 / 100 : 200));
-    }
+    uint64_t among_few = repair_bytes_for(cluster, 10);
+    for_keys(cluster, 1, 60000, set, "OK");
+    sim_cluster_settle(cluster);
+    uint64_t among_many = repair_bytes_for(cluster, 10);
+    CHECK(among_many < 2 * among_few);
+    CHECK(among_many < 60000 * 100 / 100);
+    CHECK(repair_bytes_for(cluster, 0) < 200);
 }
 
 TEST(a_home_behind_a_cut_gets_the_write_from_the_third)
