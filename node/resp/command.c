@@ -66,7 +66,8 @@ static size_t key_count(const struct resp_call *call)
 
 void resp_call_submit(const struct resp_call *call, const struct resp_plan *plan)
 {
-    resp_pipeline_submit(&call->session->pipeline, plan, &call->session->parser, key_count(call),
+    resp_pipeline_submit(&call->session->pipeline, plan, &call->session->parser,
+                         plan->access == RESP_ACCESS_BARRIER ? 1 : key_count(call),
                          call->command->shape.key_stride);
 }
 
@@ -169,6 +170,13 @@ static bool check_keys(const struct resp_call *call)
     return true;
 }
 
+/* A command that is not served may have been meant for a key. */
+static bool may_concern_keys(const struct resp_command *command)
+{
+    return command == NULL || ((command->flags & (RESP_READONLY | RESP_WRITE)) != 0 &&
+                               (command->flags & RESP_ON_LOCK) == 0);
+}
+
 void resp_command_dispatch(struct resp_session *session)
 {
     struct resp_call call = {
@@ -181,4 +189,6 @@ void resp_command_dispatch(struct resp_session *session)
         session->server->commands_processed++;
         call.command->run(&call);
     }
+    session->fell_short |=
+        resp_pipeline_replied_error(&session->pipeline) && may_concern_keys(call.command);
 }

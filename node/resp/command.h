@@ -21,6 +21,8 @@ enum resp_command_flag {
     RESP_NO_AUTH = 1 << 3,
     /* It runs even after a refused MULTI. */
     RESP_ENDS_TRANSACTION = 1 << 4,
+    /* Its key is the name of a lock. */
+    RESP_ON_LOCK = 1 << 5,
 };
 
 /* A command's `run` answers exactly once: through `resp_call_reply`, or with `resp_call_submit`. */

@@ -1,4 +1,4 @@
-/* The commands that greet, authenticate and end a connection. */
+/* The commands that greet, authenticate, question and end a connection. */
 #include "node/resp/command.h"
 
 #include <openssl/crypto.h>
@@ -138,6 +138,19 @@ static void run_reset(const struct resp_call *call)
     resp_write_status(resp_call_reply(call), "RESET");
 }
 
+static void start_wasfull(struct resp_step *step)
+{
+    resp_write_integer(&step->reply, !step->session->fell_short);
+    step->session->fell_short = false;
+    resp_step_finish(step);
+}
+
+static void run_wasfull(const struct resp_call *call)
+{
+    resp_call_submit(call,
+                     &(struct resp_plan){.access = RESP_ACCESS_BARRIER, .start = start_wasfull});
+}
+
 static void run_quit(const struct resp_call *call)
 {
     resp_write_ok(resp_call_reply(call));
@@ -147,6 +160,8 @@ static void run_quit(const struct resp_call *call)
 const struct resp_command resp_connection_commands[] = {
     {"ping", run_ping, -1, 0, RESP_NO_KEYS, "[message]", "Answer PONG, or the message"},
     {"echo", run_echo, 2, 0, RESP_NO_KEYS, "message", "Answer the message"},
+    {"wasfull", run_wasfull, 1, 0, RESP_NO_KEYS, "",
+     "1 if every key request since the last WASFULL succeeded on a quorum of homes"},
     {"hello", run_hello, -1, RESP_NO_AUTH, RESP_NO_KEYS,
      "[protocol [AUTH username password] [SETNAME name]]", "Choose RESP2 or RESP3"},
     {"auth", run_auth, -2, RESP_NO_AUTH, RESP_NO_KEYS, "[username] password",

@@ -7,6 +7,7 @@ void resp_step_written(void *context, const struct dynamo_result *result)
         resp_step_fail(step, result->error);
         return;
     }
+    step->session->fell_short |= !result->full;
     step->counted = result->existed;
     resp_step_finish(step);
 }
@@ -23,6 +24,7 @@ void resp_step_read(void *context, const struct dynamo_result *result)
         size += result->siblings[i].value.size;
     }
     if (resp_step_may_reply(step, size)) {
+        step->session->fell_short |= !result->full;
         step->counted = result->sibling_count > 0;
         if (step->plan->describe != NULL) {
             step->plan->describe(step, result);

@@ -144,11 +144,11 @@ static void run_unlock(const struct resp_call *call)
 }
 
 const struct resp_command resp_lock_commands[] = {
-    {"lock", run_lock, -3, RESP_WRITE | RESP_BLOCKING, RESP_ONE_KEY,
+    {"lock", run_lock, -3, RESP_ON_LOCK | RESP_WRITE | RESP_BLOCKING, RESP_ONE_KEY,
      "name lease-ms [WAIT milliseconds]", "Take a lock, and get its fencing number"},
-    {"renew", run_renew, 4, RESP_WRITE, RESP_ONE_KEY, "name fence lease-ms",
+    {"renew", run_renew, 4, RESP_ON_LOCK | RESP_WRITE, RESP_ONE_KEY, "name fence lease-ms",
      "Give a grant a new lease; 0 if the grant is over"},
-    {"unlock", run_unlock, 3, RESP_WRITE, RESP_ONE_KEY, "name fence",
+    {"unlock", run_unlock, 3, RESP_ON_LOCK | RESP_WRITE, RESP_ONE_KEY, "name fence",
      "Release a grant; 0 if it was over"},
     {0},
 };

@@ -123,6 +123,11 @@ struct resp_writer *resp_pipeline_reply(struct resp_pipeline *pipeline)
     return &pipeline->unmeasured->reply;
 }
 
+bool resp_pipeline_replied_error(const struct resp_pipeline *pipeline)
+{
+    return pipeline->unmeasured != NULL && pipeline->unmeasured->reply.bytes.data[0] == '-';
+}
+
 void resp_pipeline_submit(struct resp_pipeline *pipeline, const struct resp_plan *plan,
                           struct resp_parser *request, size_t key_count, size_t key_stride)
 {
@@ -143,12 +148,18 @@ static void start_step(struct resp_step *step)
     }
 }
 
+static bool may_overlap(enum resp_access a, enum resp_access b)
+{
+    return a != RESP_ACCESS_BARRIER && b != RESP_ACCESS_BARRIER &&
+           (a == RESP_ACCESS_LOCK) == (b == RESP_ACCESS_LOCK);
+}
+
 static bool may_issue(const struct resp_pipeline *pipeline)
 {
     const struct resp_job *job = pipeline->issuing;
     return job != NULL && window_is_open(pipeline) &&
            (pipeline->unfinished_count == 0 ||
-            pipeline->on_locks == (job->plan.access == RESP_ACCESS_LOCK));
+            may_overlap(pipeline->latest_access, job->plan.access));
 }
 
 static void issue_step(struct resp_pipeline *pipeline)
@@ -169,15 +180,17 @@ static void issue_step(struct resp_pipeline *pipeline)
     }
     pipeline->unfinished_count++;
     pipeline->unfinished_read_count += job->plan.access == RESP_ACCESS_READ;
-    pipeline->on_locks = job->plan.access == RESP_ACCESS_LOCK;
+    pipeline->latest_access = job->plan.access;
     pipeline->waiting = job->plan.wait_ns > 0;
 
-    struct table_entry *earlier = table_find(&pipeline->last_by_name, step->arguments[0]);
+    /* A barrier has no key and runs alone, so the command's name will do. */
+    struct slice name = job->arguments[job->plan.access == RESP_ACCESS_BARRIER ? 0 : first];
+    struct table_entry *earlier = table_find(&pipeline->last_by_name, name);
     if (earlier != NULL) {
         CONTAINER_OF(earlier, struct resp_step, by_name)->follower = step;
         table_remove(&pipeline->last_by_name, earlier);
     }
-    table_add(&pipeline->last_by_name, &step->by_name, step->arguments[0]);
+    table_add(&pipeline->last_by_name, &step->by_name, name);
     if (earlier == NULL) {
         start_step(step);
     }
@@ -268,6 +281,7 @@ void resp_step_finish(struct resp_step *step)
 
 void resp_step_fail(struct resp_step *step, const char *error)
 {
+    step->session->fell_short |= step->plan->access != RESP_ACCESS_LOCK;
     if (!resp_job_has_failed(step->job)) {
         resp_write_error(&step->job->error, "%s", error);
     }

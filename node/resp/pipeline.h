@@ -4,6 +4,7 @@
  *
  * - steps on one name run one after another;
  * - steps on keys and steps on locks never overlap, so a pipeline's writes stay inside its lock;
+ * - a barrier overlaps nothing: it starts after all earlier steps, and ends before any later one;
  * - nothing is taken in behind a lock step that may wait.
  *
  * Replies come out in the order of requests. A step may finish inside its own `start`: finishing
@@ -41,6 +42,7 @@ enum resp_access {
     RESP_ACCESS_READ, /* changes nothing, so it may be repeated, or skipped if nobody listens */
     RESP_ACCESS_WRITE,
     RESP_ACCESS_LOCK,
+    RESP_ACCESS_BARRIER, /* one step, with no key */
 };
 
 /* What to do for each key of a request. */
@@ -71,7 +73,7 @@ enum resp_step_state {
 struct resp_step {
     struct resp_session *session;
     const struct resp_plan *plan;
-    const struct slice *arguments; /* the key, and what follows it in the request */
+    const struct slice *arguments; /* from the key on; for a barrier, after the command's name */
     struct resp_writer reply;
     bool counted;
     struct locks_request *lock_request;
@@ -105,8 +107,8 @@ struct resp_pipeline {
     unsigned step_count;
     unsigned unfinished_count;
     unsigned unfinished_read_count;
-    bool on_locks; /* what the unfinished steps work on */
-    bool waiting;  /* for a lock */
+    enum resp_access latest_access; /* every unfinished step may overlap with it */
+    bool waiting;                   /* for a lock */
     size_t held_bytes;
     size_t expected_read_bytes;
 };
@@ -122,9 +124,11 @@ bool resp_pipeline_has_room(const struct resp_pipeline *pipeline);
 /* The place, in its turn, for a reply that is written at once. */
 struct resp_writer *resp_pipeline_reply(struct resp_pipeline *pipeline);
 /* The keys are `key_count` arguments, `key_stride` apart from the second on. It keeps what it
- * needs of the parser's request. */
+ * needs of the parser's request. A barrier counts as one key. */
 void resp_pipeline_submit(struct resp_pipeline *pipeline, const struct resp_plan *plan,
                           struct resp_parser *request, size_t key_count, size_t key_stride);
+/* Whether the request just taken was answered at once, with an error. */
+bool resp_pipeline_replied_error(const struct resp_pipeline *pipeline);
 
 /* Moves finished replies to `output` and starts at most one step. False if it did nothing. */
 bool resp_pipeline_advance(struct resp_pipeline *pipeline);

@@ -43,6 +43,7 @@ static void take_request(struct resp_session *session, struct slice *input)
         resp_parser_release(&session->parser);
         break;
     case RESP_PARSE_OVERSIZED:
+        session->fell_short = true;
         resp_write_error(resp_pipeline_reply(&session->pipeline), "%s", session->parser.error);
         break;
     case RESP_PARSE_MALFORMED:

@@ -32,6 +32,7 @@ struct resp_session {
     enum resp_protocol protocol;
     bool authenticated;
     bool in_transaction; /* after a refused MULTI */
+    bool fell_short;     /* since the last WASFULL, a key request failed or was not full */
     struct buffer name;
     struct buffer library_name;
     struct buffer library_version;

@@ -209,6 +209,16 @@ const char *sim_reply(struct sim_cluster *cluster, struct sim_client *client)
     return reply_text(awaited.reply);
 }
 
+const char *sim_pipeline(struct sim_cluster *cluster, struct sim_client *client, const char *lines)
+{
+    sim_client_write(client, slice_of_text(text_of("%s\n", lines)));
+    const char *replies = sim_reply(cluster, client);
+    for (const char *end = strchr(lines, '\n'); end != NULL; end = strchr(end + 1, '\n')) {
+        replies = text_of("%s; %s", replies, sim_reply(cluster, client));
+    }
+    return replies;
+}
+
 const char *sim_call(struct sim_cluster *cluster, node_id id, const char *format, ...)
 {
     struct sim_client *client = sim_client_connect(cluster->world, id, NULL, NULL);

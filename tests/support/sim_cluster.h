@@ -48,3 +48,5 @@ const char *sim_call(struct sim_cluster *cluster, node_id id, const char *format
 /* The same in two halves, on a connection that the caller keeps. */
 void sim_send(struct sim_client *client, const char *format, ...);
 const char *sim_reply(struct sim_cluster *cluster, struct sim_client *client);
+/* Sends inline commands, one a line, all at once. Returns their replies joined by "; ". */
+const char *sim_pipeline(struct sim_cluster *cluster, struct sim_client *client, const char *lines);

@@ -19,6 +19,31 @@ TEST(contexts_decide_which_siblings_are_replaced)
     CHECK_TEXT(sim_call(cluster, sim_cluster_stranger(cluster, "cart", 0), "PEEK cart"), "[]");
 }
 
+TEST(wasfull_judges_the_key_requests_since_the_last_one)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    const node_id *homes = sim_cluster_homes(cluster, "a");
+    struct sim_client *client = sim_client_connect(cluster->world, homes[0], NULL, NULL);
+    CHECK_TEXT(sim_pipeline(cluster, client, "WASFULL\nSET a 1\nGET a\nDEL a\nWASFULL"),
+               "1; OK; 1; 1; 1");
+    static const char *const failures[] = {"DPUT a nonsense 1", "SET a 1 EX 0", "INCR a", "GET"};
+    for (size_t i = 0; i < COUNT_OF(failures); i++) {
+        const char *lines = text_of("WASFULL\n%s\nSET a 2\nWASFULL\nWASFULL", failures[i]);
+        const char *replies = sim_pipeline(cluster, client, lines);
+        CHECK(strncmp(replies, "1; -ERR", 7) == 0);
+        CHECK_CONTAINS(replies, "; OK; 0; 1");
+    }
+    CHECK_CONTAINS(sim_pipeline(cluster, client, "LOCK l 0\nSELECT 1\nWASFULL"), "range; 1");
+
+    sim_kill(cluster->world, homes[1], false);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_pipeline(cluster, client, "SET a 3\nGET a\nWASFULL"), "OK; 3; 1");
+    sim_kill(cluster->world, homes[2], false);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_pipeline(cluster, client, "SET a 4\nWASFULL\nGET a\nWASFULL\nWASFULL"),
+               "OK; 0; 4; 0; 1");
+}
+
 TEST(lifetimes_count_down_and_round_to_the_nearest_second)
 {
     struct sim_cluster *cluster = sim_cluster_start(3);
