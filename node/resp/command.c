@@ -10,6 +10,8 @@ const struct resp_command_group resp_command_groups[] = {
     {"string", resp_string_commands},
     {"versions", resp_version_commands},
     {"lock", resp_lock_commands},
+    {"generic", resp_expiry_commands},
+    {"generic", resp_keyspace_commands},
     {"connection", resp_connection_commands},
     {"connection", resp_client_commands},
     {"server", resp_server_commands},

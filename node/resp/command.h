@@ -71,6 +71,8 @@ struct resp_command_group {
 extern const struct resp_command resp_string_commands[];
 extern const struct resp_command resp_version_commands[];
 extern const struct resp_command resp_lock_commands[];
+extern const struct resp_command resp_expiry_commands[];
+extern const struct resp_command resp_keyspace_commands[];
 extern const struct resp_command resp_connection_commands[];
 extern const struct resp_command resp_client_commands[];
 extern const struct resp_command resp_server_commands[];

@@ -32,3 +32,19 @@ void resp_step_read(void *context, const struct dynamo_result *result)
         resp_step_finish(step);
     }
 }
+
+static void start_read(struct resp_step *step)
+{
+    struct dynamo_request request = resp_step_request(step, resp_step_read);
+    dynamo_read(resp_step_dynamo(step), &request);
+}
+
+void resp_call_submit_read(const struct resp_call *call, enum resp_gather gather,
+                           void (*describe)(struct resp_step *step,
+                                            const struct dynamo_result *result))
+{
+    resp_call_submit(call, &(struct resp_plan){.access = RESP_ACCESS_READ,
+                                               .gather = gather,
+                                               .start = start_read,
+                                               .describe = describe});
+}

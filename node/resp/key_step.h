@@ -1,7 +1,7 @@
 /* What the steps of all commands on keys share: their dealings with the replicated store. */
 #pragma once
 
-#include "node/resp/session.h"
+#include "node/resp/command.h"
 
 static inline struct dynamo *resp_step_dynamo(const struct resp_step *step)
 {
@@ -24,3 +24,8 @@ void resp_step_written(void *context, const struct dynamo_result *result);
 
 /* The end of any read. It counts the key if it exists, and has the plan describe it. */
 void resp_step_read(void *context, const struct dynamo_result *result);
+
+/* Reads each of the call's keys as GET does. `describe` is optional. */
+void resp_call_submit_read(const struct resp_call *call, enum resp_gather gather,
+                           void (*describe)(struct resp_step *step,
+                                            const struct dynamo_result *result));

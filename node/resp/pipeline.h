@@ -45,6 +45,13 @@ enum resp_access {
     RESP_ACCESS_BARRIER, /* one step, with no key */
 };
 
+struct resp_scan {
+    uint64_t cursor;
+    int64_t count;
+    unsigned pattern_index; /* in the request; 0 for no pattern */
+    bool wants_other_type;  /* than string, so that no key will do */
+};
+
 /* What to do for each key of a request. */
 struct resp_plan {
     enum resp_access access;
@@ -58,6 +65,8 @@ struct resp_plan {
     unsigned quorum;
     unsigned value_offset; /* from the key */
     int64_t expires_ms;
+    unsigned conditions;
+    struct resp_scan scan;
     int64_t lease_ns;
     int64_t wait_ns;
     uint64_t fence;
@@ -76,6 +85,7 @@ struct resp_step {
     const struct slice *arguments; /* from the key on; for a barrier, after the command's name */
     struct resp_writer reply;
     bool counted;
+    size_t listed_count;
     struct locks_request *lock_request;
 
     /* The pipeline's own. */

@@ -62,6 +62,12 @@ static void describe_stats(struct resp_server *server, struct buffer *out)
     add_number(out, "retried_writes", counters.retried_writes);
     add_number(out, "sibling_reads", counters.sibling_reads);
     add_number(out, "unavailable", counters.unavailable);
+    add_number(out, "read_repairs", counters.read_repairs);
+    add_number(out, "hints_stored", counters.hints_stored);
+    add_number(out, "hints_delivered", counters.hints_delivered);
+    add_number(out, "keys_repaired", counters.keys_repaired);
+    add_number(out, "repair_bytes", counters.repair_bytes);
+    add_number(out, "keys_collected", counters.keys_collected);
 }
 
 static void describe_replication(struct resp_server *server, struct buffer *out)
@@ -73,6 +79,7 @@ static void describe_replication(struct resp_server *server, struct buffer *out)
     add_number(out, "write_quorum", server->config->write_quorum);
     add_text(out, "quorum", server->config->strict_quorum ? "strict" : "sloppy");
     add_number(out, "keys", status.keys);
+    add_number(out, "tombstones", status.tombstones);
     add_number(out, "hints", status.hints);
 }
 

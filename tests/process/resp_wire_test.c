@@ -1,6 +1,7 @@
 /* The Redis protocol on real sockets, with a real redis-server as the reference. */
 #include "base/array.h"
 #include "base/buffer.h"
+#include "base/random.h"
 #include "tests/support/cluster.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <xxhash.h>
 
 #define MEBIBYTE ((size_t)1 << 20)
 
@@ -122,6 +124,27 @@ TEST(replies_are_those_of_redis_byte_for_byte)
         "SET t 1 EX 1 PX 1\nSET t 1 EX x FOO\nSET t 1 EXAT 0\nSETEX t 0 1\nPSETEX t x 1\nSETEX t 1",
         "SET t 1 EX 9223372036854775807\nSET t 1 PX 9223372036854775807",
         "SET t 1 PXAT 9223372036854775807\nGET t\nSET t 1 EX 9223372036854775808",
+        "EXPIRE e 9\nPERSIST e\nEXPIRETIME e\nSET e 1\nPERSIST e\nPEXPIRETIME e\nEXPIRE e 900",
+        "PERSIST e\nPERSIST e\nTTL e\nPEXPIREAT e 9999999999500\nEXPIRETIME e\nPEXPIRETIME e",
+        "SET e 1\nEXPIRE e 9 XX\nEXPIRE e 9 GT\nEXPIRE e 900 nx NX\nEXPIRE e 9 NX\nGET e",
+        "SET e 1\nEXPIRE e 900 LT XX\nEXPIRE e 900 LT\nEXPIRE e 999 LT\nPEXPIRE e 999999 GT XX",
+        "SETEX e 9 1\nEXPIREAT e 9999999999\nEXPIREAT e 9999999999 GT\nEXPIREAT e 9999999999 LT",
+        "SET e 1\nEXPIRE e 0\nGET e\nSET e 2\nPEXPIREAT e 0\nGET e\nSET e 3\nEXPIRE e -5\nTTL e",
+        "SET e 1\nEXPIRE e -1 GT\nEXPIRE e -1 XX\nGET e\nEXPIRE e -1 LT\nEXPIRE e 9\nPERSIST e",
+        "SET e 1 PXAT 1\nPERSIST e\nEXPIRE e 900\nGET e\nSET e 2\nTTL e\nDEL e",
+        "EXPIRE e\nEXPIRE e x\nEXPIRE e x y\nEXPIRE e 1 NX XX\nEXPIRE e x GT LT\nPERSIST e e",
+        "EXPIRE e 1 NX GT LT\nEXPIRE e 1.0\nEXPIRE e ''\nEXPIRETIME\nPEXPIREAT e",
+        "EXPIRE e 9223372036854776\nEXPIRE e -9223372036854776\nPEXPIRE e 9223372036854775807",
+        "SET e 1\nPEXPIREAT e 9223372036854775807\nPEXPIRETIME e\nEXPIREAT e 9223372036854776",
+        "SET e 1\nPEXPIRE e -9223372036854775808\nEXISTS e",
+        "FLUSHALL\nDBSIZE\nKEYS *\nSCAN 0\nSET a 1\nDBSIZE\nKEYS *\nSCAN 0\nFLUSHDB\nGET a\nDBSIZE",
+        "MSET a 1 b 2 c 3\nDEL b\nSET d 1 PX 900000\nDBSIZE\nFLUSHALL async\nFLUSHDB SYNC\nDBSIZE",
+        "FLUSHALL x\nFLUSHDB SYNC SYNC\nDBSIZE x\nKEYS\nKEYS a b\nSCAN",
+        "SET a 1\nSCAN 0 MATCH b\nSCAN 0 MATCH b match a COUNT 99\nSCAN 0 TYPE STRING\nSCAN ''",
+        "SCAN 0 TYPE hash\nSCAN 0 TYPE x\nSCAN +00\nSCAN -0\nSCAN 0 MATCH ''\nSCAN -1 MATCH b",
+        "SCAN x\nSCAN ' 0'\nSCAN -\nSCAN 1.0\nSCAN 18446744073709551616\nSCAN x COUNT 0",
+        "SCAN 0 COUNT\nSCAN 0 COUNT 0\nSCAN 0 COUNT x\nSCAN 0 MATCH\nSCAN 0 x y\nSCAN 0 TYPE",
+        "SCAN 0 COUNT 9223372036854775807\nSCAN 18446744073709551615 MATCH b",
         "PING\nPING a\nPING a b\nECHO ''\nECHO\nTIME x\nRESET x\nRESET\nQUIT x\nPING",
         "SELECT 0\nSELECT 1\nSELECT -1\nSELECT x\nEXEC\nDISCARD\nUNWATCH\nMULTI x",
         "nosuch\nNoSuch a \"b\\r\\n+OK\" \"c\\x00d\" %s%n\n''\n\"get\\x00\" a",
@@ -146,13 +169,59 @@ TEST(replies_are_those_of_redis_byte_for_byte)
     compare(cluster, redis, text_of("%0200d %0100d %0100d c", 1, 2, 3));
 }
 
+static struct slice random_word(struct random *random, size_t size_max)
+{
+    static const char alphabet[] = "ab**?[[]]^-\\\0\x7f\x80\xff";
+    static char word[16];
+    size_t size = random_below(random, size_max + 1);
+    for (size_t i = 0; i < size; i++) {
+        word[i] = alphabet[random_below(random, sizeof alphabet - 1)];
+    }
+    return slice_of(word, size);
+}
+
+/* The same for equal sets of keys, in any order. */
+static uint64_t digest_of_matches(redisContext *connection, struct slice pattern)
+{
+    redisReply *reply = redisCommand(connection, "KEYS %b", pattern.data, pattern.size);
+    CHECK(reply != NULL && reply->type == REDIS_REPLY_ARRAY);
+    uint64_t digest = 0;
+    for (size_t i = 0; i < reply->elements; i++) {
+        digest += XXH3_64bits(reply->element[i]->str, reply->element[i]->len);
+    }
+    freeReplyObject(reply);
+    return digest;
+}
+
+TEST(random_binary_patterns_match_the_keys_that_they_match_in_redis)
+{
+    redisContext *redis = cluster_connect(start_redis(""), FRONT_DOOR);
+    redisContext *node = cluster_connect(cluster_start("-n", "1", "--temp"), 1);
+    struct random random = random_stream(1, 0);
+    for (int i = 0; i < 400; i++) {
+        struct slice key = random_word(&random, 4);
+        CHECK_TEXT(redis_call(redis, "SET %b 1", key.data, key.size), "OK");
+        CHECK_TEXT(redis_call(node, "SET %b 1", key.data, key.size), "OK");
+    }
+    int fruitful = 0;
+    for (int i = 0; i < 4000; i++) {
+        struct slice pattern = random_word(&random, 8);
+        test_note("pattern %d, %.*s", i, (int)pattern.size, (const char *)pattern.data);
+        uint64_t expected = digest_of_matches(redis, pattern);
+        CHECK_EQUAL(digest_of_matches(node, pattern), expected);
+        fruitful += expected != 0;
+    }
+    CHECK(fruitful > 1000);
+}
+
 TEST(authentication_answers_as_redis_does)
 {
     struct cluster *redis = start_redis("secret");
     struct cluster *cluster = cluster_create();
     file_put(text_of("%s/password", cluster->scratch), "secret\n");
     cluster_do(cluster, "start", "-n", "1", "--temp", "--password-file", "password");
-    compare(cluster, redis, "PING\nGET\nGET a\nINCR a\nMULTI\nnosuch\nHELLO 3\nRESET\nQUIT");
+    compare(cluster, redis,
+            "FLUSHALL\nKEYS *\nPING\nGET\nGET a\nINCR a\nMULTI\nnosuch\nHELLO 3\nRESET\nQUIT");
     compare(cluster, redis, "AUTH secre\nAUTH secrets\nAUTH ''\nAUTH \"secret\\x00\"\nPING");
     compare(cluster, redis, "AUTH a secret\nAUTH secret\nAUTH no\nPING\nRESET\nPING");
     compare(cluster, redis, "HELLO 3 AUTH default secret SETNAME n\nGET a\nCLIENT GETNAME");

@@ -1,4 +1,5 @@
 /* The commands that Redis lacks or answers otherwise. resp_wire_test compares the rest with it. */
+#include "node/dynamo/wire.h"
 #include "node/resp/command.h"
 #include "tests/support/sim_cluster.h"
 
@@ -17,6 +18,19 @@ TEST(contexts_decide_which_siblings_are_replaced)
                text_of("[%u, %u, %u]", homes[0], homes[1], homes[2]));
     CHECK_TEXT(sim_call(cluster, homes[2], "PEEK cart"), "[eggs]");
     CHECK_TEXT(sim_call(cluster, sim_cluster_stranger(cluster, "cart", 0), "PEEK cart"), "[]");
+}
+
+TEST(a_request_may_choose_its_own_quorum)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    sim_kill(cluster->world, 3, false);
+    CHECK_CONTAINS(sim_call(cluster, 1, "DPUT a %s 1 W 3", ""), "-UNAVAILABLE");
+    CHECK_CONTAINS(sim_call(cluster, 1, "DGET a R 3"), "-UNAVAILABLE");
+    sim_kill(cluster->world, 2, false);
+    CHECK_CONTAINS(sim_call(cluster, 1, "DPUT b %s 1", ""), "-UNAVAILABLE");
+    CHECK_TEXT(sim_call(cluster, 1, "DPUT c %s 1 W 1", ""), "OK");
+    CHECK_CONTAINS(sim_call(cluster, 1, "DGET c"), "-UNAVAILABLE");
+    CHECK_CONTAINS(sim_call(cluster, 1, "DGET c R 1"), ", 1]");
 }
 
 TEST(wasfull_judges_the_key_requests_since_the_last_one)
@@ -151,6 +165,74 @@ TEST(info_and_leader_tell_what_the_node_knows)
     sim_kill(cluster->world, 3, false);
     sim_run_for(cluster->world, 5 * SECOND);
     CHECK_TEXT(sim_call(cluster, 2, "LEADER"), "(nil)");
+}
+
+static long info_total(struct sim_cluster *cluster, const char *field)
+{
+    const char *label = text_of("\n%s:", field);
+    long total = 0;
+    NODE_SET_FOREACH (id, ring_members(cluster->ring)) {
+        if (sim_state(cluster->world, id) == SIM_RUNNING) {
+            const char *line = strstr(sim_call(cluster, id, "INFO"), label);
+            CHECK(line != NULL);
+            total += strtol(line + strlen(label), NULL, 10);
+        }
+    }
+    return total;
+}
+
+static const char *info_totals(struct sim_cluster *cluster)
+{
+    static const char *const fields[] = {
+        "forwarded_writes", "sibling_reads",   "read_repairs", "hints",
+        "hints_stored",     "hints_delivered", "keys_repaired"};
+    const char *totals = "";
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        long total = info_total(cluster, fields[i]);
+        totals = total > 0 ? text_of("%s%s:%ld ", totals, fields[i], total) : totals;
+    }
+    return totals;
+}
+
+TEST(info_counts_forwarding_siblings_and_handoff)
+{
+    struct sim_cluster *cluster = sim_cluster_start(4);
+    const node_id *homes = sim_cluster_homes(cluster, "k");
+    CHECK_TEXT(sim_call(cluster, homes[0], "DPUT k %s 1 W 3", ""), "OK");
+    CHECK_TEXT(sim_call(cluster, homes[0], "GET k"), "1");
+    CHECK_TEXT(info_totals(cluster), "");
+    CHECK_TEXT(sim_call(cluster, sim_cluster_stranger(cluster, "k", 0), "DPUT k %s 2 W 3", ""),
+               "OK");
+    CHECK_TEXT(info_totals(cluster), "forwarded_writes:1 ");
+    CHECK_TEXT(sim_call(cluster, homes[0], "GET k"), "2");
+
+    sim_kill(cluster->world, homes[2], false);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_call(cluster, homes[0], "SET k 3"), "OK");
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(info_totals(cluster), "forwarded_writes:1 sibling_reads:1 hints:1 hints_stored:1 ");
+    sim_cluster_restart(cluster, homes[2], false);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(info_totals(cluster), "forwarded_writes:1 sibling_reads:1 hints_stored:1 "
+                                     "hints_delivered:1 keys_repaired:1 ");
+}
+
+static bool keep_node_3_stale(struct sim_cluster *cluster, node_id from, node_id to,
+                              struct slice message)
+{
+    (void)cluster;
+    uint8_t type = message.data[0];
+    return to != 3 ||
+           !(type == WIRE_RECORDS || type == WIRE_ANSWER || (type == WIRE_REPLICATE && from == 1));
+}
+
+TEST(info_counts_read_repairs)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    cluster->filter = keep_node_3_stale;
+    CHECK_TEXT(sim_call(cluster, 1, "SET k 1"), "OK");
+    CHECK_CONTAINS(sim_call(cluster, 2, "DGET k R 3"), ", 1]");
+    CHECK_TEXT(info_totals(cluster), "read_repairs:1 ");
 }
 
 TEST(the_catalog_describes_every_command_and_the_manual_names_it)
