@@ -205,6 +205,17 @@ bool link_faults_hide_death(const struct link_faults *faults, node_id dead, uint
            link_faults_block(faults, dead, observer);
 }
 
+struct node_set link_faults_skewed(const struct link_faults *faults)
+{
+    struct node_set skewed = {0};
+    for (node_id id = 1; id <= (node_id)NODE_ID_MAX; id++) {
+        if (faults->skews[id].offset_ns != 0 || faults->skews[id].drift_ppb != 0) {
+            node_set_add(&skewed, id);
+        }
+    }
+    return skewed;
+}
+
 int64_t link_skew_at(const struct link_skew *skew, int64_t now_ns)
 {
     if (skew->drift_ppb == 0) {

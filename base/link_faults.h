@@ -122,5 +122,8 @@ bool link_faults_connected(const struct link_faults *faults, node_id a, node_id 
 bool link_faults_hide_death(const struct link_faults *faults, node_id dead, uint32_t incarnation,
                             node_id observer);
 
+/* The nodes whose wall clocks are wrong. */
+struct node_set link_faults_skewed(const struct link_faults *faults);
+
 /* How far a wall clock is ahead of the true one at monotonic time `now_ns`. */
 int64_t link_skew_at(const struct link_skew *skew, int64_t now_ns);

@@ -65,6 +65,42 @@ static void append_row(struct buffer *out, const json_t *node, bool has_ports, b
     buffer_append_text(out, colour ? PLAIN "\n" : "\n");
 }
 
+static void append_counters(struct buffer *out, const json_t *counters)
+{
+    buffer_printf(out,
+                  "\n%lld forwarded writes, %lld sibling reads, %lld read repairs, %lld hints "
+                  "delivered, %lld keys repaired\n",
+                  number_member(counters, "forwarded_writes"),
+                  number_member(counters, "sibling_reads"), number_member(counters, "read_repairs"),
+                  number_member(counters, "hints_delivered"),
+                  number_member(counters, "keys_repaired"));
+}
+
+static void append_faults(struct buffer *out, const json_t *faults)
+{
+    for (size_t i = 0; i < json_array_size(faults); i++) {
+        buffer_append_text(out, i == 0 ? "\n MESSAGES  FAULT\n" : "");
+        append_number(out, 8, json_array_get(faults, i), "hits");
+        buffer_printf(out, "  %s\n", text_member(json_array_get(faults, i), "command"));
+    }
+}
+
+static void append_locks(struct buffer *out, const json_t *locks)
+{
+    for (size_t i = 0; i < json_array_size(locks); i++) {
+        const json_t *lock = json_array_get(locks, i);
+        const json_t *name = json_object_get(lock, "name");
+        buffer_append_text(out, i == 0 ? "\n HOLDER        FENCE  LEFT (ms)  WAITERS  LOCK\n" : "");
+        append_number(out, 6, lock, "holder");
+        append_number(out, 12, lock, "fence");
+        append_number(out, 10, lock, "remaining_ms");
+        append_number(out, 8, lock, "waiters");
+        buffer_append_text(out, "  ");
+        buffer_append_printable(out, slice_of(json_string_value(name), json_string_length(name)));
+        buffer_append_text(out, "\n");
+    }
+}
+
 void status_view(struct buffer *out, const json_t *status, bool colour)
 {
     bool has_ports = number_member(status, "port") != 0;
@@ -75,4 +111,7 @@ void status_view(struct buffer *out, const json_t *status, bool colour)
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         append_row(out, json_array_get(nodes, i), has_ports, colour);
     }
+    append_counters(out, json_object_get(status, "counters"));
+    append_faults(out, json_object_get(status, "faults"));
+    append_locks(out, json_object_get(status, "locks"));
 }

@@ -41,6 +41,17 @@ static void answer(void *context, const struct action_result *result)
     client->answered = true;
 }
 
+/* Changes that the processes themselves do not show get an event line too. */
+static void answer_and_log(void *context, const struct action_result *result)
+{
+    struct control_client *client = context;
+    if (!result->failed) {
+        env_log(client->server->supervisor->env, EVENT_NOTICE, "%.*s", (int)result->text.size,
+                (const char *)result->text.data);
+    }
+    answer(client, result);
+}
+
 static void run_command(struct control_client *client)
 {
     struct supervisor *supervisor = client->server->supervisor;
@@ -51,7 +62,10 @@ static void run_command(struct control_client *client)
         command_specs[command.id].step != NULL) {
         /* The user may have sent a signal of their own just before. */
         supervisor_observe(supervisor);
-        client->action = action_start(&supervisor->driver, &command, answer, client);
+        client->action = action_start(
+            &supervisor->driver, &command,
+            command.id >= COMMAND_PARTITION && command.id <= COMMAND_HEAL ? answer_and_log : answer,
+            client);
     } else {
         answer(client, &refusal);
     }

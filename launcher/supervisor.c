@@ -152,6 +152,11 @@ static void kill_node(struct driver *driver, node_id id)
     signal_node(driver, id, SIGKILL);
 }
 
+static void terminate_node(struct driver *driver, node_id id)
+{
+    signal_node(driver, id, SIGTERM);
+}
+
 static void pause_node(struct driver *driver, node_id id)
 {
     signal_node(driver, id, SIGSTOP);
@@ -202,6 +207,11 @@ static bool start_nodes(struct driver *driver, const struct node_set *nodes, boo
     return started;
 }
 
+static void post_faults(struct driver *driver)
+{
+    fleet_set_faults(supervisor_of(driver)->fleet, driver->faults);
+}
+
 static uint64_t request_reports(struct driver *driver)
 {
     return fleet_request_reports(supervisor_of(driver)->fleet);
@@ -247,9 +257,11 @@ static json_t *describe(struct driver *driver, node_id id)
 static const struct driver_operations operations = {
     .now_ns = now_ns,
     .kill = kill_node,
+    .terminate = terminate_node,
     .pause = pause_node,
     .resume = resume_node,
     .start = start_nodes,
+    .post_faults = post_faults,
     .request_reports = request_reports,
     .collect_report = collect_report,
     .describe = describe,
@@ -277,6 +289,8 @@ bool supervisor_open(struct supervisor *supervisor, struct fleet_options options
     if (supervisor->fleet == NULL) {
         return false;
     }
+    driver->faults = &supervisor->faults;
+    driver->hits = fleet_fault_hits(supervisor->fleet);
     for (const char *line = fleet_notices(supervisor->fleet); *line != '\0';) {
         const char *end = strchr(line, '\n');
         env_log(supervisor->env, EVENT_WARNING, "%.*s", (int)(end - line), line);

@@ -21,6 +21,7 @@ struct supervisor {
 
     struct program program;
     struct fleet *fleet;
+    struct link_faults faults;
     struct loop_source news;
     uint64_t announced_epoch;
     /* The latest one that a node gave, or "". */

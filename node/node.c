@@ -110,16 +110,12 @@ struct node_report node_report(struct node *node)
         .reachable = *membership_reachable(coord_membership(node->coord)),
         .leader = coord_leader(node->coord),
         .abstains = coord_abstains(node->coord),
+        .has_locks = locks_are_in_use(coord_locks(node->coord)),
         .clients = resp_server_client_count(node->server),
         .store = dynamo_status(node->dynamo),
     };
     report.busy = report.store.busy || !coord_is_steady(node->coord);
     return report;
-}
-
-struct locks *node_locks(struct node *node)
-{
-    return coord_locks(node->coord);
 }
 
 const char *node_message_name(uint8_t type)

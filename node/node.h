@@ -24,6 +24,7 @@ struct node_report {
     /* An election, a sync or a repair that could proceed is pending. */
     bool busy;
     bool abstains;
+    bool has_locks; /* LOCKS would list some */
     uint32_t clients;
     struct dynamo_status store;
 };
@@ -35,7 +36,6 @@ struct node *node_create(struct env *env, const struct node_options *options,
                          struct env_handler *handler, struct error *error);
 
 struct node_report node_report(struct node *node);
-struct locks *node_locks(struct node *node);
 
 /* The name of a message type, or null. */
 const char *node_message_name(uint8_t type);

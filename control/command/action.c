@@ -1,7 +1,11 @@
 #include "control/command/steps.h"
 
-#include <hiredis/hiredis.h>
+#include "base/require.h"
+
 #include <stdio.h>
+
+#define REST_MIN_NS MILLISECOND
+#define REST_MAX_NS (50 * MILLISECOND)
 
 bool action_fail(struct action *action, const char *format, ...)
 {
@@ -13,6 +17,14 @@ bool action_fail(struct action *action, const char *format, ...)
     return true;
 }
 
+void action_rest(struct action *action)
+{
+    int64_t now_ns = driver_now_ns(action->driver);
+    int64_t look_ns = now_ns - MAX(action->rest_until_ns, action->began_ns);
+    int64_t rest_ns = MAX(look_ns, (now_ns - action->began_ns) / 16);
+    action->rest_until_ns = now_ns + MIN(MAX(rest_ns, REST_MIN_NS), REST_MAX_NS);
+}
+
 bool action_is_due(struct action *action, int64_t deadline_ns)
 {
     if (driver_now_ns(action->driver) >= deadline_ns) {
@@ -22,54 +34,53 @@ bool action_is_due(struct action *action, int64_t deadline_ns)
     return false;
 }
 
-bool action_roll_call(struct action *action, int64_t patience_ns)
+void action_name_nodes(struct buffer *out, const struct node_set *nodes)
 {
-    struct driver *driver = action->driver;
-    struct roll_call *roll_call = &action->roll_call;
-    /* Reports from before a change say nothing of the cluster as it is now. */
-    if (!roll_call->under_way || roll_call->view_changed_ns != driver->view.changed_ns) {
-        *roll_call = (struct roll_call){
-            .under_way = true,
-            .began_ns = roll_call->under_way ? roll_call->began_ns : driver_now_ns(driver),
-            .view_changed_ns = driver->view.changed_ns,
-            .awaited = view_nodes_in(&driver->view, NODE_UP),
-            .request = driver->operations->request_reports(driver),
-        };
+    buffer_printf(out, "node%s ", node_set_count(nodes) > 1 ? "s" : "");
+    node_set_format(out, nodes);
+}
+
+/* The text of the next group to resolve, or null. Operands that name nodes come first. */
+static const char *next_selector(const struct action *action)
+{
+    const struct command *command = &action->command;
+    size_t index = action->groups.count;
+    if (index < command->operand_count &&
+        operand_specs[command_operand_kind(command->id, index)].names_nodes) {
+        return command->operands[index];
     }
-    NODE_SET_FOREACH (id, &roll_call->awaited) {
-        struct node_view *node = &driver->view.nodes[id];
-        if (!node->started || driver->operations->collect_report(driver, id, roll_call->request)) {
-            node->silent = false;
-            node_set_remove(&roll_call->awaited, id);
+    return index == 0 ? command->options.values[OPTION_VIA].text : NULL;
+}
+
+/* False while it waits for the nodes. */
+static bool resolve(struct action *action)
+{
+    struct action_result *result = &action->result;
+    for (const char *text; !result->failed && (text = next_selector(action)) != NULL;) {
+        struct selector selector;
+        struct node_set nodes;
+        REQUIRE(selector_parse(text, &selector, &result->error));
+        bool is_lock = selector.kind == SELECTOR_HOLDER || selector.kind == SELECTOR_TOKEN;
+        if ((selector.kind == SELECTOR_LEADER &&
+             !action_roll_call(action, ROLL_CALL_PATIENCE_NS)) ||
+            (is_lock && !action_take_lock_census(action, selector.name))) {
+            return false;
         }
+        const json_t *lock =
+            is_lock ? json_object_iter_value(json_object_iter(action->locks)) : NULL;
+        result->failed =
+            !selector_resolve(&selector, &action->driver->view, lock, &nodes, &result->error);
+        ARRAY_PUSH(&action->groups, nodes);
+        action->nodes = action->groups.items[0];
     }
-    if (!node_set_is_empty(&roll_call->awaited) &&
-        !action_is_due(action, roll_call->began_ns + patience_ns)) {
-        return false;
-    }
-    NODE_SET_FOREACH (id, &roll_call->awaited) {
-        driver->view.nodes[id].silent = true;
-    }
-    roll_call->under_way = false;
     return true;
 }
 
 static bool advance(struct action *action)
 {
-    const struct command *command = &action->command;
-    if (command->has_nodes && !action->resolved) {
-        if (command->nodes.kind == SELECTOR_LEADER &&
-            !action_roll_call(action, ROLL_CALL_PATIENCE_NS)) {
-            return false;
-        }
-        action->resolved = selector_resolve(&command->nodes, &action->driver->view, &action->nodes,
-                                            &action->result.error);
-        if (!action->resolved) {
-            action->result.failed = true;
-            return true;
-        }
-    }
-    return command_specs[command->id].step(action);
+    action->resolved = action->resolved || resolve(action);
+    return action->resolved &&
+           (action->result.failed || command_specs[action->command.id].step(action));
 }
 
 static void wake(void *context)
@@ -98,12 +109,44 @@ struct action *action_start(struct driver *driver, const struct command *command
     return action;
 }
 
+static void end_child(void *context, const struct action_result *result)
+{
+    struct action *action = context;
+    action->child = NULL;
+    action->child_is_done = true;
+    if (result->failed) {
+        action_fail(action, "%s", result->error.text);
+    }
+    timer_start(action->driver->timers, &action->waiter.wake, driver_now_ns(action->driver));
+}
+
+bool action_run(struct action *action, enum command_id id, const struct node_set *nodes)
+{
+    if (action->child_is_done) {
+        action->child_is_done = false;
+        return true;
+    }
+    if (action->child == NULL) {
+        struct command command = {
+            .program = action->command.program, .id = id, .options = action->command.options};
+        action->child = action_start(action->driver, &command, end_child, action);
+        action->child->nodes = nodes != NULL ? *nodes : (struct node_set){0};
+    }
+    return false;
+}
+
 void action_cancel(struct action *action)
 {
-    if (action->stream != NULL) {
-        action->driver->operations->disconnect(action->stream);
-        redisReaderFree(action->replies);
+    if (action->child != NULL) {
+        action_cancel(action->child);
     }
+    caller_close(&action->caller);
+    for (size_t i = 0; i < action->poll.callers.count; i++) {
+        caller_close(&action->poll.callers.items[i]);
+    }
+    ARRAY_FREE(&action->poll.callers);
+    ARRAY_FREE(&action->groups);
+    json_decref(action->locks);
     timer_stop(action->driver->timers, &action->waiter.wake);
     LIST_REMOVE(&action->waiter, link);
     buffer_free(&action->result.text);

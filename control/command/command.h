@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "control/command/operand.h"
 #include "control/command/options.h"
 #include "control/command/selector.h"
 
@@ -20,6 +21,13 @@ enum command_id {
     COMMAND_RESTART,
     COMMAND_PAUSE,
     COMMAND_RESUME,
+    COMMAND_PARTITION,
+    COMMAND_CUT,
+    COMMAND_DELAY,
+    COMMAND_DROP,
+    COMMAND_SKEW,
+    COMMAND_HEAL,
+    COMMAND_RESET,
     COMMAND_PUT,
     COMMAND_GET,
     COMMAND_DEL,
@@ -28,27 +36,19 @@ enum command_id {
     COMMAND_COUNT,
 };
 
-enum operand_kind {
-    OPERAND_END,
-    OPERAND_NODES,
-    OPERAND_KEY,
-    OPERAND_VALUE,
-    OPERAND_TOPIC,   /* optional */
-    OPERAND_PROGRAM, /* and every word after it */
-};
-
 enum {
-    COMMAND_OPERANDS_MAX = 2
+    COMMAND_OPERAND_KINDS_MAX = 3,
+    COMMAND_OPERANDS_MAX = 256,
 };
 
 struct action;
 
 struct command_spec {
     const char *name;
-    enum operand_kind operands[COMMAND_OPERANDS_MAX + 1];
-    uint64_t options; /* an OPTION_BIT for each */
+    enum operand_kind operands[COMMAND_OPERAND_KINDS_MAX + 1];
     /* Does what can be done now, and returns true when the command is over. */
     bool (*step)(struct action *action);
+    option_set options;
     const char *summary;
     const char *details;
 };
@@ -61,10 +61,8 @@ struct command {
     enum command_id id;
     struct options options;
     const char *operands[COMMAND_OPERANDS_MAX];
+    size_t operand_count;
     const char *const *program_words; /* an OPERAND_PROGRAM and what follows it */
-    /* The NODES operand, or --via. */
-    bool has_nodes;
-    struct selector nodes;
     /* For COMMAND_HELP, which --help also gives. */
     enum command_id topic;
 };
@@ -74,7 +72,10 @@ bool command_parse(const char *program, const char *const *words, struct command
                    struct error *error);
 
 /* The options that a command takes, those common to all included. */
-uint64_t command_options(enum command_id id);
+option_set command_options(enum command_id id);
+
+/* What the command's operand number `index` is, counting from 0; OPERAND_END if it has none. */
+enum operand_kind command_operand_kind(enum command_id id, size_t index);
 
 /* As "cluster kill NODES". */
 void command_synopsis(struct buffer *out, const char *program, enum command_id id);

@@ -81,6 +81,7 @@ bool options_to_config(const struct options *options, struct cluster_config *con
                        struct error *error)
 {
     *config = cluster_config_default(count_of(options, OPTION_NODES));
+    config->strict_quorum = options_chose(options, OPTION_QUORUM, "strict");
     config->temporary = options->values[OPTION_TEMP].given;
     config->fsync = options_chose(options, OPTION_FSYNC, "always") &&
                     (!config->temporary || options->values[OPTION_FSYNC].given);

@@ -8,6 +8,23 @@ void driver_notify(struct driver *driver)
     }
 }
 
+void driver_post_faults(struct driver *driver)
+{
+    struct cluster_view *view = &driver->view;
+    driver->operations->post_faults(driver);
+    for (node_id id = 1; id <= view->node_count; id++) {
+        view->nodes[id].cut = (struct node_set){0};
+        for (node_id peer = 1; peer < id && driver->faults->rule_count > 0; peer++) {
+            if (!link_faults_connected(driver->faults, id, peer)) {
+                node_set_add(&view->nodes[id].cut, peer);
+                node_set_add(&view->nodes[peer].cut, id);
+            }
+        }
+    }
+    view->changed_ns = driver_now_ns(driver);
+    driver_notify(driver);
+}
+
 json_t *driver_json_text(const char *text)
 {
     json_t *string = json_string(text);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/link_faults.h"
 #include "control/command/view.h"
 
 #include <jansson.h>
@@ -24,11 +25,15 @@ struct driver_operations {
 
     /* Each takes effect soon, and `view` shows when. None is given a node that is down. */
     void (*kill)(struct driver *driver, node_id id);
+    void (*terminate)(struct driver *driver, node_id id);
     void (*pause)(struct driver *driver, node_id id);
     void (*resume)(struct driver *driver, node_id id);
     /* Of nodes that are down. With `wipe` they lose their keys first, and keep their votes. */
     bool (*start)(struct driver *driver, const struct node_set *nodes, bool wipe,
                   struct error *error);
+
+    /* Puts `faults` in force before it returns. */
+    void (*post_faults)(struct driver *driver);
 
     /* Asks every node for a fresh report. Returns a number for the request. */
     uint64_t (*request_reports)(struct driver *driver);
@@ -54,6 +59,8 @@ struct driver {
     const struct driver_operations *operations;
     const struct cluster_config *config;
     struct cluster_view view;
+    struct link_faults *faults; /* see driver_post_faults */
+    struct link_hits *hits;
     struct timer_heap *timers;
     LIST_HEAD(, driver_waiter) waiters;
 };
@@ -65,6 +72,9 @@ static inline int64_t driver_now_ns(struct driver *driver)
 
 /* For implementations: `view` has changed, or a report has come. */
 void driver_notify(struct driver *driver);
+
+/* Call it after changing `faults`. */
+void driver_post_faults(struct driver *driver);
 
 /* A JSON string for a text, such as a path, that need not be UTF-8. */
 json_t *driver_json_text(const char *text);

@@ -1,20 +1,14 @@
 #include "control/command/command.h"
 
 enum {
-    COMMAND_COLUMN = 24,
+    COMMAND_COLUMN = 26,
     OPTION_COLUMN = 26,
-};
-
-static const char *const operand_names[] = {
-    [OPERAND_NODES] = "NODES",           [OPERAND_KEY] = "KEY",
-    [OPERAND_VALUE] = "VALUE",           [OPERAND_TOPIC] = "[COMMAND]",
-    [OPERAND_PROGRAM] = "-- COMMAND...",
 };
 
 static void append_operands(struct buffer *out, enum command_id id)
 {
     for (const enum operand_kind *kind = command_specs[id].operands; *kind != OPERAND_END; kind++) {
-        buffer_printf(out, " %s", operand_names[*kind]);
+        buffer_printf(out, " %s", operand_specs[*kind].name);
     }
 }
 
@@ -42,7 +36,7 @@ static void list_commands(struct buffer *out)
     }
 }
 
-static void list_options(struct buffer *out, uint64_t options)
+static void list_options(struct buffer *out, option_set options)
 {
     buffer_append_text(out, "\nOptions:\n");
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
@@ -88,8 +82,9 @@ void command_help(struct buffer *out, const char *program, enum command_id id)
     if (spec->details != NULL) {
         buffer_printf(out, "%s\n", spec->details);
     }
-    if (id == COMMAND_FOREGROUND || spec->operands[0] == OPERAND_NODES) {
-        buffer_append_text(out, "\nNODES is " SELECTOR_FORMS ".\n");
+    if (id == COMMAND_FOREGROUND || operand_specs[spec->operands[0]].names_nodes) {
+        buffer_printf(out, "\n%s " SELECTOR_FORMS ".\n",
+                      spec->operands[0] == OPERAND_FROM ? "FROM and TO are" : "NODES is");
     }
     list_options(out, command_options(id));
 }

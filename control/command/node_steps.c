@@ -58,9 +58,8 @@ static bool bring_to(struct action *action, enum node_state state,
 
 static bool report_change(struct action *action, const char *verb)
 {
-    buffer_printf(&action->result.text, "%s node%s ", verb,
-                  node_set_count(&action->nodes) > 1 ? "s" : "");
-    node_set_format(&action->result.text, &action->nodes);
+    buffer_printf(&action->result.text, "%s ", verb);
+    action_name_nodes(&action->result.text, &action->nodes);
     return true;
 }
 
@@ -88,9 +87,27 @@ bool step_resume(struct action *action)
     return change_the_living(action, NODE_UP, action->driver->operations->resume, "resumed");
 }
 
+/* A paused node would hold the signal until it was resumed. */
+static void terminate(struct driver *driver, node_id id)
+{
+    driver->operations->terminate(driver, id);
+    driver->operations->resume(driver, id);
+}
+
 bool step_kill(struct action *action)
 {
-    return bring_to(action, NODE_DOWN, action->driver->operations->kill) &&
+    struct driver *driver = action->driver;
+    const struct option_value *options = action->command.options.values;
+    if (action->phase == PHASE_BEGIN && options[OPTION_SILENT].given) {
+        NODE_SET_FOREACH (id, &action->nodes) {
+            if (driver->view.nodes[id].state != NODE_DOWN) {
+                driver->faults->silent_incarnation[id] = driver->view.nodes[id].incarnation;
+            }
+        }
+        driver_post_faults(driver);
+    }
+    return bring_to(action, NODE_DOWN,
+                    options[OPTION_TERM].given ? terminate : driver->operations->kill) &&
            report_change(action, "killed");
 }
 

@@ -1,6 +1,7 @@
 #include "control/command/options.h"
 
 #include "base/require.h"
+#include "control/command/quantity.h"
 #include "control/command/selector.h"
 #include "control/command/words.h"
 
@@ -67,23 +68,31 @@ static bool parse_node(const struct option_spec *spec, struct option_value *valu
                      word_quote(value->text).text);
 }
 
-/* In thousandths, or 0 if it is malformed. */
-static uint32_t read_weight(struct slice decimals)
+static bool parse_drift(const struct option_spec *spec, struct option_value *value,
+                        struct error *error)
 {
-    struct slice digits;
-    uint64_t whole = 0;
-    uint64_t fraction = 0;
-    word_split(&decimals, '.', &digits);
-    if ((digits.size > 0 && !word_to_number(digits, WEIGHT_MAX, &whole)) ||
-        (decimals.size > 0 && !word_to_number(decimals, UINT64_MAX, &fraction)) ||
-        decimals.size > WEIGHT_DECIMALS) {
-        return 0;
-    }
-    for (size_t i = decimals.size; i < WEIGHT_DECIMALS; i++) {
-        fraction *= 10;
-    }
-    uint64_t weight = whole * RING_WEIGHT_UNIT + fraction;
-    return weight <= (uint64_t)WEIGHT_MAX * RING_WEIGHT_UNIT ? (uint32_t)weight : 0;
+    int64_t drift_ppb = 0;
+    bool is_drift = quantity_drift(value->text, &drift_ppb);
+    value->number = (uint64_t)drift_ppb;
+    return is_drift ||
+           error_set(error, "%s takes a rate such as 100ppm or -2.5ppm, up to %dppm, not %s",
+                     spec->name, QUANTITY_DRIFT_MAX_PPM, word_quote(value->text).text);
+}
+
+static bool parse_types(const struct option_spec *spec, struct option_value *value,
+                        struct error *error)
+{
+    (void)spec;
+    return quantity_message_types(value->text, &(struct link_types){0}, error);
+}
+
+/* In thousandths, or 0 if it is malformed. */
+static uint32_t read_weight(struct slice text)
+{
+    uint64_t weight = 0;
+    return word_to_decimal(text, WEIGHT_DECIMALS, (uint64_t)WEIGHT_MAX * RING_WEIGHT_UNIT, &weight)
+               ? (uint32_t)weight
+               : 0;
 }
 
 unsigned options_read_weights(const char *text, uint32_t *weights)
@@ -120,6 +129,7 @@ static bool parse_weights(const struct option_spec *spec, struct option_value *v
 
 #define NUMBER(word, low, high)                                                                    \
     .operand = (word), .parse = parse_number, .min = (low), .max = (high)
+#define DURATION .operand = "DURATION", .parse = parse_duration
 #define CHOICE(choices) .operand = (choices), .parse = parse_choice
 
 const struct option_spec option_specs[OPTION_COUNT] = {
@@ -134,6 +144,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                             .help = "copies that answer a read"},
     [OPTION_WRITE_QUORUM] = {"-w", NUMBER("W", 1, RING_REPLICAS_MAX), .fallback = "2",
                              .help = "copies that acknowledge a write"},
+    [OPTION_QUORUM] = {"--quorum", CHOICE("sloppy|strict"), .fallback = "sloppy",
+                       .help = "whether other nodes may stand in for a key's homes"},
     [OPTION_VNODES] = {"--vnodes", NUMBER("N", 1, RING_POINTS_MAX), .fallback = "256",
                        .stored = true, .help = "virtual nodes for each unit of weight"},
     [OPTION_WEIGHTS] = {"--weights", .operand = "1,1,2", .parse = parse_weights, .stored = true,
@@ -154,10 +166,19 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                      .help = "also listen on 127.0.0.1:P, node i on P+i; 0 picks free ports"},
     [OPTION_PASSWORD_FILE] = {"--password-file", .operand = "FILE", .parse = parse_path,
                               .help = "clients must AUTH with the line in this file"},
-    [OPTION_TIMEOUT] = {"--timeout", .operand = "DURATION", .parse = parse_duration,
-                        .fallback = "30s", .help = "when to give up"},
+    [OPTION_TIMEOUT] = {"--timeout", DURATION, .fallback = "30s", .help = "when to give up"},
     [OPTION_VIEWS] = {"--views", .help = "wait only until nodes know who is there and who leads"},
     [OPTION_WIPE] = {"--wipe", .help = "the nodes lose their keys, and keep their votes"},
+    [OPTION_SILENT] = {"--silent", .help = "peers get no hang-up, as when a host loses power"},
+    [OPTION_TERM] = {"--term", .help = "SIGTERM instead: the nodes hand over their roles and exit"},
+    [OPTION_BOTH] = {"--both", .help = "in both directions"},
+    [OPTION_JITTER] = {"--jitter", DURATION, .help = "give or take up to this much"},
+    [OPTION_TYPE] = {"--type", .operand = "NAME,...", .parse = parse_types,
+                     .help = "only these kinds of message, such as token or heartbeat"},
+    [OPTION_DROP_COUNT] = {"--count", NUMBER("K", 1, UINT32_MAX), .help = "only this many"},
+    [OPTION_DRIFT] = {"--drift", .operand = "100ppm", .parse = parse_drift,
+                      .help = "the clocks also run fast, or with a minus sign slow"},
+    [OPTION_FLUSH] = {"--flush", .help = "also delete every key"},
     [OPTION_VIA] = {"--via", .operand = "NODE", .parse = parse_node,
                     .help = "the node to ask; one of the key's homes if omitted"},
     [OPTION_JSON] = {"--json", .help = "print JSON"},

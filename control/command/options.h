@@ -12,6 +12,7 @@ enum option_id {
     OPTION_REPLICAS,
     OPTION_READ_QUORUM,
     OPTION_WRITE_QUORUM,
+    OPTION_QUORUM,
     OPTION_VNODES,
     OPTION_WEIGHTS,
     OPTION_PLACEMENT,
@@ -26,6 +27,14 @@ enum option_id {
     OPTION_TIMEOUT,
     OPTION_VIEWS,
     OPTION_WIPE,
+    OPTION_SILENT,
+    OPTION_TERM,
+    OPTION_BOTH,
+    OPTION_JITTER,
+    OPTION_TYPE,
+    OPTION_DROP_COUNT,
+    OPTION_DRIFT,
+    OPTION_FLUSH,
     OPTION_VIA,
     OPTION_JSON,
     OPTION_DIR,
@@ -34,7 +43,9 @@ enum option_id {
     OPTION_COUNT,
 };
 
-#define OPTION_BIT(id) (UINT64_C(1) << (id))
+typedef unsigned __int128 option_set;
+
+#define OPTION_BIT(id) ((option_set)1 << (id))
 /* Those that describe a new cluster. */
 #define OPTIONS_OF_START (OPTION_BIT(OPTION_TIMEOUT) - 1)
 

@@ -9,7 +9,6 @@
 struct parser {
     struct command *command;
     const char *const *next;
-    size_t operand_count;
     struct error *error;
 };
 
@@ -104,24 +103,19 @@ static bool take_operand(struct parser *parser, const char *word)
     if (command->id == COMMAND_FOREGROUND) {
         return find_command(parser, word, &command->id);
     }
-    enum operand_kind kind = command_specs[command->id].operands[parser->operand_count];
-    if (kind == OPERAND_END) {
+    enum operand_kind kind = command_operand_kind(command->id, command->operand_count);
+    if (kind == OPERAND_END || command->operand_count == COMMAND_OPERANDS_MAX) {
         error_set(parser->error, "%s is one word too many", word_quote(word).text);
         return refuse_operands(parser);
     }
-    command->operands[parser->operand_count++] = word;
-    switch (kind) {
-    case OPERAND_NODES:
-        command->has_nodes = true;
-        return selector_parse(word, &command->nodes, parser->error);
-    case OPERAND_TOPIC:
-        return find_command(parser, word, &command->topic);
-    case OPERAND_PROGRAM:
+    command->operands[command->operand_count++] = word;
+    if (kind == OPERAND_PROGRAM) {
         command->program_words = parser->next - 1;
-        return true;
-    default:
-        return true;
     }
+    if (kind == OPERAND_TOPIC) {
+        return find_command(parser, word, &command->topic);
+    }
+    return operand_specs[kind].check == NULL || operand_specs[kind].check(word, parser->error);
 }
 
 static bool check_whole(const struct parser *parser)
@@ -135,14 +129,14 @@ static bool check_whole(const struct parser *parser)
             return point_to_help(parser);
         }
     }
-    enum operand_kind missing = command_specs[command->id].operands[parser->operand_count];
-    if (missing != OPERAND_END && missing != OPERAND_TOPIC) {
-        error_set(parser->error, "%s needs more words", command_specs[command->id].name);
-        return refuse_operands(parser);
+    const enum operand_kind *kinds = command_specs[command->id].operands;
+    for (size_t i = 0; kinds[i] != OPERAND_END; i++) {
+        if (i >= command->operand_count && !operand_specs[kinds[i]].is_optional) {
+            error_set(parser->error, "%s needs more words", command_specs[command->id].name);
+            return refuse_operands(parser);
+        }
     }
-    const char *via = command->options.values[OPTION_VIA].text;
-    command->has_nodes |= via != NULL;
-    return via == NULL || selector_parse(via, &command->nodes, parser->error);
+    return true;
 }
 
 /* A negative number is a value, and so is a lone dash. */

@@ -4,7 +4,11 @@
 
 #include <strings.h>
 
-static const char owner_prefix[] = "owner:";
+static const char *const prefixes[] = {
+    [SELECTOR_OWNER] = "owner:",
+    [SELECTOR_HOLDER] = "holder:",
+    [SELECTOR_TOKEN] = "token:",
+};
 
 static bool parse_ids(struct slice rest, struct node_set *ids)
 {
@@ -28,13 +32,16 @@ static bool parse_ids(struct slice rest, struct node_set *ids)
 bool selector_parse(const char *text, struct selector *selector, struct error *error)
 {
     *selector = (struct selector){.kind = SELECTOR_IDS};
+    for (enum selector_kind kind = SELECTOR_OWNER; kind <= SELECTOR_TOKEN; kind++) {
+        if (strncasecmp(text, prefixes[kind], strlen(prefixes[kind])) == 0) {
+            *selector = (struct selector){.kind = kind, .name = text + strlen(prefixes[kind])};
+            return true;
+        }
+    }
     if (strcasecmp(text, "all") == 0) {
         selector->kind = SELECTOR_ALL;
     } else if (strcasecmp(text, "leader") == 0) {
         selector->kind = SELECTOR_LEADER;
-    } else if (strncasecmp(text, owner_prefix, strlen(owner_prefix)) == 0) {
-        selector->kind = SELECTOR_OWNER;
-        selector->key = text + strlen(owner_prefix);
     } else if (!parse_ids(slice_of_text(text), &selector->ids)) {
         return error_set(error, "%s names no nodes; they count from 1, so write " SELECTOR_FORMS,
                          word_quote(text).text);
@@ -42,8 +49,28 @@ bool selector_parse(const char *text, struct selector *selector, struct error *e
     return true;
 }
 
+static bool find_leader(const struct cluster_view *view, struct node_set *nodes,
+                        struct error *error)
+{
+    *nodes = view_leaders(view);
+    return node_set_count(nodes) == 1 ||
+           error_set(
+               error,
+               "there is %s leader at the moment; wait for the election, or name a node by its id",
+               node_set_is_empty(nodes) ? "no" : "more than one");
+}
+
+static bool add_member(struct node_set *nodes, const json_t *lock, const char *member)
+{
+    node_id id = (node_id)json_integer_value(json_object_get(lock, member));
+    if (id != NODE_NONE) {
+        node_set_add(nodes, id);
+    }
+    return id != NODE_NONE;
+}
+
 bool selector_resolve(const struct selector *selector, const struct cluster_view *view,
-                      struct node_set *nodes, struct error *error)
+                      const json_t *lock, struct node_set *nodes, struct error *error)
 {
     *nodes = selector->ids;
     switch (selector->kind) {
@@ -57,17 +84,17 @@ bool selector_resolve(const struct selector *selector, const struct cluster_view
         *nodes = node_set_range(1, view->node_count);
         break;
     case SELECTOR_LEADER:
-        *nodes = view_leaders(view);
-        if (node_set_count(nodes) != 1) {
-            return error_set(error,
-                             "there is %s leader at the moment; wait for the election, or "
-                             "name a node by its id",
-                             node_set_is_empty(nodes) ? "no" : "more than one");
-        }
-        break;
+        return find_leader(view, nodes, error);
     case SELECTOR_OWNER:
-        node_set_add(nodes, view_homes(view, selector->key)[0]);
+        node_set_add(nodes, view_homes(view, selector->name)[0]);
         break;
+    case SELECTOR_HOLDER:
+        return add_member(nodes, lock, "holder") ||
+               error_set(error, "nobody holds the lock %s at the moment",
+                         word_quote(selector->name).text);
+    case SELECTOR_TOKEN:
+        /* A token that nobody wants rests with the leader. */
+        return add_member(nodes, lock, "token") || find_leader(view, nodes, error);
     }
     return true;
 }

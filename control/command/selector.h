@@ -1,26 +1,31 @@
-/* NODES, as users type it: 7, 1-8, 1,3,5, all, leader or owner:KEY. */
+/* NODES, as users type it: 7, 1-8, 1,3,5, all, leader, owner:KEY, holder:LOCK or token:LOCK. */
 #pragma once
 
 #include "base/error.h"
 #include "control/command/view.h"
+
+#include <jansson.h>
 
 enum selector_kind {
     SELECTOR_IDS,
     SELECTOR_ALL,
     SELECTOR_LEADER,
     SELECTOR_OWNER,
+    SELECTOR_HOLDER,
+    SELECTOR_TOKEN,
 };
 
 struct selector {
     enum selector_kind kind;
     struct node_set ids;
-    const char *key; /* points into the text */
+    const char *name; /* of the key or the lock; it points into the text */
 };
 
-#define SELECTOR_FORMS "7, 1-8, 1,3,5, all, leader or owner:KEY"
+#define SELECTOR_FORMS "7, 1-8, 1,3,5, all, leader, owner:KEY, holder:LOCK or token:LOCK"
 
 bool selector_parse(const char *text, struct selector *selector, struct error *error);
 
-/* Gives at least one member, or fails. `leader` is judged by the reports in `view`. */
+/* Gives at least one member, or fails. `leader` is judged by the reports in `view`, and a lock by
+ * `lock`, its entry in a lock census, or null if it has none. */
 bool selector_resolve(const struct selector *selector, const struct cluster_view *view,
-                      struct node_set *nodes, struct error *error);
+                      const json_t *lock, struct node_set *nodes, struct error *error);

@@ -1,12 +1,54 @@
-/* status and wait: what the nodes report, held against the truth. */
+/* status: what the nodes report, held against the truth. */
 #include "control/command/steps.h"
-
-#define REST_MIN_NS MILLISECOND
-#define REST_MAX_NS (50 * MILLISECOND)
 
 static json_t *json_of_id(node_id id)
 {
     return id != NODE_NONE ? json_integer(id) : json_null();
+}
+
+static json_t *describe_counters(const struct dynamo_counters *counters)
+{
+    json_t *object = json_object();
+#define COUNTER(name) json_object_set_new(object, #name, json_integer((json_int_t)counters->name))
+    COUNTER(reads);
+    COUNTER(writes);
+    COUNTER(forwarded_writes);
+    COUNTER(retried_writes);
+    COUNTER(sibling_reads);
+    COUNTER(unavailable);
+    COUNTER(read_repairs);
+    COUNTER(hints_stored);
+    COUNTER(hints_delivered);
+    COUNTER(keys_repaired);
+    COUNTER(repair_bytes);
+    COUNTER(keys_collected);
+#undef COUNTER
+    return object;
+}
+
+static json_t *total_counters(const json_t *nodes)
+{
+    json_t *totals = json_object();
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const char *name;
+        json_t *count;
+        json_object_foreach (json_object_get(json_array_get(nodes, i), "counters"), name, count) {
+            json_int_t total = json_integer_value(json_object_get(totals, name));
+            json_object_set_new(totals, name, json_integer(total + json_integer_value(count)));
+        }
+    }
+    return totals;
+}
+
+static json_t *list_locks(json_t *census)
+{
+    json_t *locks = json_array();
+    const char *name;
+    json_t *lock;
+    json_object_foreach (census, name, lock) {
+        json_array_append(locks, lock);
+    }
+    return locks;
 }
 
 static json_t *describe_node(struct driver *driver, node_id id)
@@ -24,6 +66,10 @@ static json_t *describe_node(struct driver *driver, node_id id)
                   ring_share(driver->view.ring, id), "log_bytes",
                   (json_int_t)report->store.log_bytes, "abstains", report->abstains, "failure",
                   node->failure.text[0] != '\0' ? driver_json_text(node->failure.text) : NULL));
+    json_object_update_new(entry,
+                           json_pack("{s:b, s:I, s:o}", "filled", report->store.filled,
+                                     "tombstones", (json_int_t)report->store.tombstones, "counters",
+                                     describe_counters(&report->store.counters)));
     return entry;
 }
 
@@ -31,7 +77,7 @@ bool step_status(struct action *action)
 {
     struct driver *driver = action->driver;
     const struct cluster_view *view = &driver->view;
-    if (!action_roll_call(action, ROLL_CALL_PATIENCE_NS)) {
+    if (!action_take_lock_census(action, NULL)) {
         return false;
     }
     struct node_set leading = view_leaders(view);
@@ -55,33 +101,10 @@ bool step_status(struct action *action)
         (int)driver->config->read_quorum, "w", (int)driver->config->write_quorum);
     json_object_update_new(status, driver->operations->describe(driver, NODE_NONE));
     json_object_update_new(status,
-                           json_pack("{s:[], s:[], s:o}", "faults", "locks", "nodes", nodes));
+                           json_pack("{s:s, s:o, s:o, s:o, s:o}", "quorum",
+                                     driver->config->strict_quorum ? "strict" : "sloppy", "faults",
+                                     faults_describe(driver), "locks", list_locks(action->locks),
+                                     "counters", total_counters(nodes), "nodes", nodes));
     action->result.report = status;
     return true;
-}
-
-bool step_wait(struct action *action)
-{
-    const struct options *options = &action->command.options;
-    const struct cluster_view *view = &action->driver->view;
-    int64_t timeout_ns = (int64_t)options->values[OPTION_TIMEOUT].number;
-    /* Even the shortest wait has time for one look. */
-    int64_t patience_ns = MIN(MAX(timeout_ns, SECOND), ROLL_CALL_PATIENCE_NS);
-    while (action_is_due(action, action->rest_until_ns) && action_roll_call(action, patience_ns)) {
-        struct error why;
-        if (options->values[OPTION_VIEWS].given ? view_is_agreed(view, &why)
-                                                : view_is_settled(view, action->began_ns, &why)) {
-            return true;
-        }
-        int64_t now_ns = driver_now_ns(action->driver);
-        if (now_ns - action->began_ns >= timeout_ns) {
-            return action_fail(action, "not settled after %s: %s", duration_format(timeout_ns).text,
-                               why.text);
-        }
-        /* A roll call wakes every node, so they get at least as long again for their own work. */
-        int64_t rest_ns =
-            MAX(now_ns - action->roll_call.began_ns, (now_ns - action->began_ns) / 16);
-        action->rest_until_ns = now_ns + MIN(MAX(rest_ns, REST_MIN_NS), REST_MAX_NS);
-    }
-    return false;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "control/command/action.h"
+#include "control/command/caller.h"
 
 /* One round of reports from all running nodes. */
 struct roll_call {
@@ -13,6 +14,13 @@ struct roll_call {
     struct node_set awaited;
 };
 
+/* One question to several nodes at once. */
+struct poll {
+    bool under_way;
+    int64_t began_ns;
+    ARRAY(struct caller) callers;
+};
+
 struct action {
     struct driver *driver;
     struct driver_waiter waiter;
@@ -20,22 +28,49 @@ struct action {
     action_done *done;
     void *context;
     int64_t began_ns;
+    /* What each operand that names nodes has come to, or --via. */
+    ARRAY(struct node_set) groups;
     bool resolved;
-    struct node_set nodes; /* those that the command names */
+    struct node_set nodes; /* the first group */
     struct roll_call roll_call;
+    struct poll poll;
+    json_t *locks; /* by name: the latest census */
+    struct action *child;
+    bool child_is_done;
     struct action_result result;
 
     /* The rest is the step's own, and starts at zero. */
     unsigned phase;
     int64_t rest_until_ns;
     uint32_t *incarnations; /* by id */
-    struct driver_stream *stream;
-    struct redisReader *replies;
+    struct caller caller;
+    int64_t asked_ns;
 };
 
 /* True once every running node has reported since this roll call began, or has been marked silent
  * after `patience_ns`. The next call then begins another. */
 bool action_roll_call(struct action *action, int64_t patience_ns);
+
+/* Puts a question to `nodes`, and gives `take` each answer. True once all have answered, hung up
+ * or run out of time. The next call then begins another poll. */
+bool action_poll(struct action *action, const struct node_set *nodes, const char *const *words,
+                 void (*take)(struct action *action, node_id id, const redisReply *reply));
+
+/* A roll call, and then a poll about one lock, or with null the first few of each node. When it
+ * returns true, `action->locks` has the result. */
+bool action_take_lock_census(struct action *action, const char *name);
+
+/* Asks --via, or else a running home of the key in `words[1]`. Null until the answer has come or
+ * the action has failed, as it does on an error reply. The next call then asks anew. */
+redisReply *action_call(struct action *action, const char *const *words, int64_t patience_ns);
+
+/* Runs another command on `nodes`, which may be null. True when that is over; if it failed, so has
+ * this action. The next call then begins another. */
+bool action_run(struct action *action, enum command_id id, const struct node_set *nodes);
+
+/* Sets `rest_until_ns` after a look that must be repeated. A look wakes nodes, so they get at least
+ * as long again for their own work. */
+void action_rest(struct action *action);
 
 /* True if the time has come. If not, the step will run again by then. */
 bool action_is_due(struct action *action, int64_t deadline_ns);
@@ -47,6 +82,15 @@ __attribute__((format(printf, 2, 3))) bool action_fail(struct action *action, co
 /* A node that has not reported after this long is stuck, as under a debugger. */
 #define ROLL_CALL_PATIENCE_NS (5 * SECOND)
 
+/* A running node answers within two seconds, if only to say that it has no quorum. */
+#define REPLY_PATIENCE_NS (10 * SECOND)
+
+/* Appends "node 3" or "nodes 1-8". */
+void action_name_nodes(struct buffer *out, const struct node_set *nodes);
+
+/* As `status` lists them. */
+json_t *faults_describe(const struct driver *driver);
+
 bool step_status(struct action *action);
 bool step_wait(struct action *action);
 
@@ -54,6 +98,14 @@ bool step_kill(struct action *action);
 bool step_restart(struct action *action);
 bool step_pause(struct action *action);
 bool step_resume(struct action *action);
+
+bool step_partition(struct action *action);
+bool step_cut(struct action *action);
+bool step_delay(struct action *action);
+bool step_drop(struct action *action);
+bool step_skew(struct action *action);
+bool step_heal(struct action *action);
+bool step_reset(struct action *action);
 
 bool step_put(struct action *action);
 bool step_get(struct action *action);

@@ -23,7 +23,8 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                       .details = "Every running node then knows whom it can reach and who leads "
                                  "its group, and no\nrepair or earlier write that could proceed "
                                  "is pending."},
-    [COMMAND_KILL] = {"kill", .operands = {OPERAND_NODES}, .options = TAKES(DIR), .step = step_kill,
+    [COMMAND_KILL] = {"kill", .operands = {OPERAND_NODES},
+                      .options = TAKES(SILENT) | TAKES(TERM) | TAKES(DIR), .step = step_kill,
                       .summary = "kill nodes, as SIGKILL does",
                       .details = "A dead node stays dead until it is restarted."},
     [COMMAND_RESTART] = {"restart", .operands = {OPERAND_NODES},
@@ -34,6 +35,35 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                        .step = step_pause, .summary = "freeze nodes, as SIGSTOP does"},
     [COMMAND_RESUME] = {"resume", .operands = {OPERAND_NODES}, .options = TAKES(DIR),
                         .step = step_resume, .summary = "let paused nodes go on, as SIGCONT does"},
+    [COMMAND_PARTITION] =
+        {"partition", .operands = {OPERAND_GROUPS}, .options = TAKES(DIR), .step = step_partition,
+         .summary = "cut every link between groups of nodes",
+         .details =
+             "Nodes that are not named form one more group. It replaces an earlier partition."},
+    [COMMAND_CUT] = {"cut", .operands = {OPERAND_FROM, OPERAND_TO},
+                     .options = TAKES(BOTH) | TAKES(DIR), .step = step_cut,
+                     .summary = "lose every message in one direction"},
+    [COMMAND_DELAY] =
+        {"delay", .operands = {OPERAND_FROM, OPERAND_TO, OPERAND_DURATION},
+         .options = TAKES(BOTH) |
+                    TAKES(JITTER) | TAKES(DIR),
+         .step = step_delay, .summary = "delay messages in one direction",
+         .details = "Messages keep their order. A later delay on the same links replaces it."},
+    [COMMAND_DROP] = {"drop", .operands = {OPERAND_FROM, OPERAND_TO, OPERAND_CHANCE},
+                      .options = TAKES(BOTH) | TAKES(TYPE) | TAKES(DROP_COUNT) | TAKES(DIR),
+                      .step = step_drop, .summary = "lose a share of the messages in one direction",
+                      .details = "To lose one token: drop all all 100% --type token --count 1"},
+    [COMMAND_SKEW] = {"skew", .operands = {OPERAND_NODES, OPERAND_OFFSET},
+                      .options = TAKES(DRIFT) | TAKES(DIR), .step = step_skew,
+                      .summary = "set wall clocks wrong, as by +10m or -1h",
+                      .details = "It replaces an earlier skew of those nodes, and 0 ends one. The "
+                                 "host's clock is\nnever changed."},
+    [COMMAND_HEAL] = {"heal", .options = TAKES(DIR), .step = step_heal,
+                      .summary = "end every partition, cut, delay and drop"},
+    [COMMAND_RESET] = {"reset", .options = TAKES(FLUSH) | TAKES(TIMEOUT) | TAKES(DIR),
+                       .step = step_reset, .summary = "undo every fault, and wait until settled",
+                       .details = "For use between tests: it heals, ends skews, resumes paused "
+                                  "nodes and restarts dead\nones."},
     [COMMAND_PUT] = {"put", .operands = {OPERAND_KEY, OPERAND_VALUE},
                      .options = TAKES(VIA) | TAKES(DIR), .step = step_put,
                      .summary = "store a value",
@@ -51,7 +81,16 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_HELP] = {"help", .operands = {OPERAND_TOPIC}, .summary = "explain a command"},
 };
 
-uint64_t command_options(enum command_id id)
+option_set command_options(enum command_id id)
 {
     return command_specs[id].options | TAKES(HELP);
+}
+
+enum operand_kind command_operand_kind(enum command_id id, size_t index)
+{
+    const enum operand_kind *kind = command_specs[id].operands;
+    for (; index > 0 && *kind != OPERAND_END && !operand_specs[*kind].repeats; index--) {
+        kind++;
+    }
+    return *kind;
 }

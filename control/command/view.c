@@ -83,6 +83,19 @@ static bool knows_its_reach(const struct node_view *node, node_id id,
     return true;
 }
 
+struct node_set view_mistaken_about_reach(const struct cluster_view *view)
+{
+    struct node_set running = view_nodes_in(view, NODE_UP);
+    struct node_set mistaken = {0};
+    NODE_SET_FOREACH (id, &running) {
+        struct error why;
+        if (!knows_its_reach(&view->nodes[id], id, &running, &why)) {
+            node_set_add(&mistaken, id);
+        }
+    }
+    return mistaken;
+}
+
 static bool knows_its_leader(const struct cluster_view *view, node_id id, node_id leader,
                              struct error *why)
 {

@@ -47,6 +47,9 @@ struct node_set view_leaders(const struct cluster_view *view);
 
 const node_id *view_homes(const struct cluster_view *view, const char *key);
 
+/* The running nodes that are wrong about whom they can reach. */
+struct node_set view_mistaken_about_reach(const struct cluster_view *view);
+
 /* Every running node knows whom it can reach, and names the true leader of its group: the highest
  * voter that reaches a majority of the members' votes, or nobody. If not, `why` tells of one node
  * that is behind. */

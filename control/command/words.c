@@ -22,6 +22,24 @@ bool word_to_number(struct slice word, uint64_t max, uint64_t *number)
     return word.size > 0 && *number <= max;
 }
 
+bool word_to_decimal(struct slice word, unsigned decimals, uint64_t max, uint64_t *number)
+{
+    struct slice whole;
+    word_split(&word, '.', &whole);
+    if (whole.size + word.size == 0 || word.size > decimals) {
+        return false;
+    }
+    struct buffer digits = {0};
+    buffer_append(&digits, whole);
+    buffer_append(&digits, word);
+    for (size_t i = word.size; i < decimals; i++) {
+        buffer_append_text(&digits, "0");
+    }
+    bool is_number = word_to_number(buffer_slice(&digits), max, number);
+    buffer_free(&digits);
+    return is_number;
+}
+
 bool word_split(struct slice *rest, char separator, struct slice *part)
 {
     const uint8_t *found = memchr(rest->data, separator, rest->size);

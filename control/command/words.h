@@ -3,8 +3,14 @@
 
 #include "base/buffer.h"
 
+/* A list that ends with a null. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Decimal digits and nothing else, up to `max`. */
 bool word_to_number(struct slice word, uint64_t max, uint64_t *number);
+
+/* Such as "2", "0.25" or ".5", counted in units of its last allowed decimal, up to `max`. */
+bool word_to_decimal(struct slice word, unsigned decimals, uint64_t max, uint64_t *number);
 
 /* Takes what comes before the first `separator` off `rest`, with the separator. False if there is
  * none, and `part` is then all of `rest`. */

@@ -146,6 +146,7 @@ void locks_each(struct locks *locks, void (*visit)(void *context, const struct l
                            .name = entry->key,
                            .has_token = lock->has_token,
                            .fence = lock->fence,
+                           .granter = fence_granter(lock->fence),
                            .remaining_ns = lock->fence != 0 ? MAX(lock->until_ns - now_ns, 0) : 0,
                            .waiters = lock->waiter_count,
                        });
@@ -157,8 +158,15 @@ void locks_each(struct locks *locks, void (*visit)(void *context, const struct l
         visit(context, &(struct locks_state){.name = entry->key,
                                              .has_token = true,
                                              .fence = lease->fence,
+                                             .granter = fence_granter(lease->fence),
                                              .remaining_ns = MAX(lease->until_ns - now_ns, 0)});
     }
+}
+
+bool locks_are_in_use(const struct locks *locks)
+{
+    return locks->by_name.count > 0 ||
+           (locks->registry != NULL && election_ledger(locks->election)->leases.count > 0);
 }
 
 bool locks_are_steady(const struct locks *locks)

@@ -50,10 +50,13 @@ void locks_cancel(struct locks *locks, struct locks_request *request);
 struct locks_state {
     struct slice name;
     bool has_token;
-    uint64_t fence; /* of the running grant that this node made, or 0 */
+    uint64_t fence;  /* of the running grant that this node made, or 0 */
+    node_id granter; /* the node whose client it was given to */
     int64_t remaining_ns;
     unsigned waiters; /* among this node's clients */
 };
+
+bool locks_are_in_use(const struct locks *locks);
 
 /* Visits each lock whose token, grant or waiters are on this node. */
 void locks_each(struct locks *locks, void (*visit)(void *context, const struct locks_state *state),

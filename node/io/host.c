@@ -151,6 +151,8 @@ static void take_turn(struct host *host, int64_t timeout_ns)
     links_receive(&host->links, &callers);
     int64_t at_ns = clock_now_ns();
     env_finish_turn(&host->env, at_ns);
+    /* First, so that whatever peers hear of this turn, the launcher hears too. */
+    journal_flush(&host->journal);
     links_flush(&host->links);
 
     bool asked = request != atomic_load(&host->place->report_answered);

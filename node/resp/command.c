@@ -16,6 +16,7 @@ const struct resp_command_group resp_command_groups[] = {
     {"connection", resp_client_commands},
     {"server", resp_server_commands},
     {"server", resp_catalog_commands},
+    {"server", resp_inspect_commands},
     {"transactions", resp_transaction_commands},
     {0},
 };

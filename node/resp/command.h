@@ -77,6 +77,7 @@ extern const struct resp_command resp_connection_commands[];
 extern const struct resp_command resp_client_commands[];
 extern const struct resp_command resp_server_commands[];
 extern const struct resp_command resp_catalog_commands[];
+extern const struct resp_command resp_inspect_commands[];
 extern const struct resp_command resp_transaction_commands[];
 
 /* It ends with a group that has no name. */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/duration.h"
+#include "control/command/words.h"
 #include "tests/support/test.h"
 
 #include <hiredis/hiredis.h>
@@ -17,8 +18,6 @@
 
 /* How long anything may take before the test fails. */
 #define PATIENCE_NS (60 * SECOND)
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Evaluates `condition` every few milliseconds until it holds. */
 #define AWAIT(condition)                                                                           \

@@ -88,7 +88,7 @@ TEST(operands_may_look_like_options)
     CHECK_TEXT(parsed(LINE("put", "k", "-5")).operands[1], "-5");
     CHECK_TEXT(parsed(LINE("put", "--", "--help", "")).operands[0], "--help");
     struct command put = parsed(LINE("put", "k", "v", "--via", "7"));
-    CHECK(put.has_nodes && node_set_has(&put.nodes.ids, 7));
+    CHECK_TEXT(put.options.values[OPTION_VIA].text, "7");
     CHECK_TEXT(parsed(LINE("exec", "-n", "3", "--", "ls", "--help")).program_words[1], "--help");
     CHECK_TEXT(parsed(LINE("exec", "ls", "-n")).program_words[1], "-n");
 }
@@ -137,12 +137,15 @@ TEST(each_mistake_is_named_with_its_remedy)
 
 TEST(nodes_are_named_by_lists_and_ranges)
 {
-    struct command kill = parsed(LINE("kill", "9,1-3,2,7"));
+    struct selector selector;
+    struct error error;
+    CHECK(selector_parse("9,1-3,2,7", &selector, &error));
     struct buffer text = {0};
-    node_set_format(&text, &kill.nodes.ids);
+    node_set_format(&text, &selector.ids);
     CHECK_TEXT(buffer_text(&text), "1-3,7,9");
     buffer_free(&text);
-    CHECK_TEXT(parsed(LINE("kill", "Owner:A,b")).nodes.key, "A,b");
+    CHECK(selector_parse("Owner:A,b", &selector, &error));
+    CHECK_TEXT(selector.name, "A,b");
     static const char *const wrong[] = {"", "0", "3-1", "1-", "1,,2", "1-2-3", "70000", "leaders"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         CHECK_CONTAINS(refusal(LINE("kill", wrong[i])), "names no nodes");

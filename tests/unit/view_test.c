@@ -66,7 +66,8 @@ TEST(a_minority_must_name_no_leader)
     CHECK_CONTAINS(pending(), "node 4 still names node 5");
     struct node_set leaders;
     struct error error;
-    CHECK(!selector_resolve(&(struct selector){.kind = SELECTOR_LEADER}, &view, &leaders, &error));
+    CHECK(!selector_resolve(&(struct selector){.kind = SELECTOR_LEADER}, &view, NULL, &leaders,
+                            &error));
     CHECK_CONTAINS(error.text, "more than one leader");
     believe(4, 5, NODE_NONE);
     CHECK_TEXT(pending(), "");

@@ -1,0 +1,215 @@
+/* Link faults and skews: making them, ending them, and listing them. */
+#include "control/command/steps.h"
+
+#include "control/command/quantity.h"
+
+#define DELAY_MAX_NS MINUTE
+
+static void describe_partition(struct buffer *out, const struct driver *driver)
+{
+    struct node_set left = node_set_range(1, driver->view.node_count);
+    buffer_append_text(out, "partition");
+    NODE_SET_FOREACH (first, &left) {
+        struct node_set group = {0};
+        NODE_SET_FOREACH (id, &left) {
+            if (driver->faults->group[id] == driver->faults->group[first]) {
+                node_set_add(&group, id);
+                node_set_remove(&left, id);
+            }
+        }
+        buffer_append_text(out, " ");
+        node_set_format(out, &group);
+    }
+}
+
+static void describe_drop(struct buffer *out, const struct link_rule *rule)
+{
+    buffer_printf(out, " %g%%", 100.0 * rule->chance / LINK_CERTAIN);
+    const char *separator = " --type ";
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        if (link_types_has(&rule->types, (uint8_t)type)) {
+            buffer_printf(out, "%s%s", separator, node_message_name((uint8_t)type));
+            separator = ",";
+        }
+    }
+    if (rule->count > 0) {
+        buffer_printf(out, " --count %llu", (unsigned long long)rule->count);
+    }
+}
+
+static const char *const rule_names[] = {
+    [LINK_PARTITION] = "partition",
+    [LINK_CUT] = "cut",
+    [LINK_DELAY] = "delay",
+    [LINK_DROP] = "drop",
+};
+
+/* As the command that would make it. */
+static void describe_rule(struct buffer *out, const struct driver *driver,
+                          const struct link_rule *rule)
+{
+    if (rule->kind == LINK_PARTITION) {
+        describe_partition(out, driver);
+        return;
+    }
+    buffer_printf(out, "%s ", rule_names[rule->kind]);
+    node_set_format(out, &rule->from);
+    buffer_append_text(out, " ");
+    node_set_format(out, &rule->to);
+    if (rule->kind == LINK_DROP) {
+        describe_drop(out, rule);
+    } else if (rule->kind == LINK_DELAY) {
+        buffer_printf(out, " %s", duration_format(rule->delay_ns).text);
+    }
+    if (rule->jitter_ns > 0) {
+        buffer_printf(out, " --jitter %s", duration_format(rule->jitter_ns).text);
+    }
+    buffer_append_text(out, rule->both_ways ? " --both" : "");
+}
+
+static void describe_skew(struct buffer *out, const struct node_set *nodes,
+                          const struct link_skew *skew)
+{
+    buffer_append_text(out, "skew ");
+    node_set_format(out, nodes);
+    buffer_printf(out, " %s%s", skew->offset_ns > 0 ? "+" : "",
+                  duration_format(skew->offset_ns).text);
+    if (skew->drift_ppb != 0) {
+        buffer_printf(out, " --drift %gppm", (double)skew->drift_ppb / 1000);
+    }
+}
+
+/* Takes `hits`, and empties `command`. */
+static void list_fault(json_t *list, const char *kind, struct buffer *command, json_t *hits)
+{
+    json_array_append_new(list, json_pack("{s:s, s:s, s:o}", "kind", kind, "command",
+                                          buffer_text(command), "hits", hits));
+    buffer_free(command);
+}
+
+json_t *faults_describe(const struct driver *driver)
+{
+    const struct link_faults *faults = driver->faults;
+    json_t *list = json_array();
+    struct buffer command = {0};
+    for (const struct link_rule *rule = faults->rules; rule < faults->rules + faults->rule_count;
+         rule++) {
+        describe_rule(&command, driver, rule);
+        list_fault(list, rule_names[rule->kind], &command,
+                   json_integer((json_int_t)link_faults_hits(driver->hits, rule)));
+    }
+    struct node_set left = link_faults_skewed(faults);
+    NODE_SET_FOREACH (first, &left) {
+        struct node_set alike = {0};
+        NODE_SET_FOREACH (id, &left) {
+            if (memcmp(&faults->skews[id], &faults->skews[first], sizeof *faults->skews) == 0) {
+                node_set_add(&alike, id);
+                node_set_remove(&left, id);
+            }
+        }
+        describe_skew(&command, &alike, &faults->skews[first]);
+        list_fault(list, "skew", &command, json_null());
+    }
+    return list;
+}
+
+/* Ends a step that has tried to add a rule to the table. */
+static bool post_rule(struct action *action, bool added)
+{
+    struct driver *driver = action->driver;
+    action->result.failed = !added;
+    if (added) {
+        driver_post_faults(driver);
+        buffer_append_text(&action->result.text, "in force: ");
+        describe_rule(&action->result.text, driver,
+                      &driver->faults->rules[driver->faults->rule_count - 1]);
+    }
+    return true;
+}
+
+static bool add_rule(struct action *action, struct link_rule rule)
+{
+    struct driver *driver = action->driver;
+    rule.from = action->groups.items[0];
+    rule.to = action->groups.items[1];
+    rule.both_ways = action->command.options.values[OPTION_BOTH].given;
+    if (node_set_count(&rule.from) == 1 && node_set_equal(&rule.from, &rule.to)) {
+        return action_fail(action, "node %u has no link to itself; name two different nodes",
+                           node_set_highest(&rule.from));
+    }
+    return post_rule(action,
+                     link_faults_add(driver->faults, driver->hits, &rule, &action->result.error));
+}
+
+bool step_partition(struct action *action)
+{
+    struct driver *driver = action->driver;
+    if (node_set_count(&action->nodes) == driver->view.node_count && action->groups.count == 1) {
+        return action_fail(
+            action, "one group of all the nodes cuts nothing; name fewer, as in '%s partition 1'",
+            action->command.program);
+    }
+    return post_rule(action,
+                     link_faults_partition(driver->faults, driver->hits, action->groups.items,
+                                           action->groups.count, &action->result.error));
+}
+
+bool step_cut(struct action *action)
+{
+    return add_rule(action, (struct link_rule){.kind = LINK_CUT});
+}
+
+bool step_delay(struct action *action)
+{
+    struct link_rule rule = {
+        .kind = LINK_DELAY,
+        .jitter_ns = (int64_t)action->command.options.values[OPTION_JITTER].number,
+    };
+    duration_parse(action->command.operands[2], &rule.delay_ns);
+    if (rule.delay_ns + rule.jitter_ns > DELAY_MAX_NS) {
+        return action_fail(action,
+                           "a delay with its jitter is at most %s; to lose messages, use cut",
+                           duration_format(DELAY_MAX_NS).text);
+    }
+    return add_rule(action, rule);
+}
+
+bool step_drop(struct action *action)
+{
+    const struct option_value *options = action->command.options.values;
+    struct link_rule rule = {.kind = LINK_DROP, .count = options[OPTION_DROP_COUNT].number};
+    quantity_chance(action->command.operands[2], &rule.chance);
+    if (options[OPTION_TYPE].given) {
+        quantity_message_types(options[OPTION_TYPE].text, &rule.types, &action->result.error);
+    }
+    return add_rule(action, rule);
+}
+
+/* With no offset it ends the skew. */
+bool step_skew(struct action *action)
+{
+    struct driver *driver = action->driver;
+    struct link_skew skew = {
+        .drift_ppb = (int64_t)action->command.options.values[OPTION_DRIFT].number,
+        .since_ns = driver_now_ns(driver),
+    };
+    if (action->command.operands[1] != NULL) {
+        quantity_offset(action->command.operands[1], &skew.offset_ns);
+    }
+    NODE_SET_FOREACH (id, &action->nodes) {
+        driver->faults->skews[id] = skew;
+    }
+    driver_post_faults(driver);
+    buffer_append_text(&action->result.text, "in force: ");
+    describe_skew(&action->result.text, &action->nodes, &skew);
+    return true;
+}
+
+bool step_heal(struct action *action)
+{
+    uint32_t count = action->driver->faults->rule_count;
+    link_faults_heal(action->driver->faults);
+    driver_post_faults(action->driver);
+    buffer_printf(&action->result.text, "ended %u link fault%s", count, count == 1 ? "" : "s");
+    return true;
+}

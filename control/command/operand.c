@@ -1,0 +1,46 @@
+#include "control/command/operand.h"
+
+#include "control/command/quantity.h"
+#include "control/command/selector.h"
+#include "control/command/words.h"
+
+static bool check_nodes(const char *word, struct error *error)
+{
+    return selector_parse(word, &(struct selector){0}, error);
+}
+
+static bool check_duration(const char *word, struct error *error)
+{
+    return duration_parse(word, &(int64_t){0}) ||
+           error_set(error, "%s is no duration; write it with its unit, such as 40ms or 2s",
+                     word_quote(word).text);
+}
+
+static bool check_chance(const char *word, struct error *error)
+{
+    return quantity_chance(word, &(uint32_t){0}) ||
+           error_set(error, "%s is no share of messages; write one from 0%% to 100%%, such as 10%%",
+                     word_quote(word).text);
+}
+
+static bool check_offset(const char *word, struct error *error)
+{
+    return quantity_offset(word, &(int64_t){0}) ||
+           error_set(error, "%s is no offset; write it with its unit, such as +10m or -250ms",
+                     word_quote(word).text);
+}
+
+const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
+    [OPERAND_END] = {"", .is_optional = true},
+    [OPERAND_NODES] = {"NODES", check_nodes, .names_nodes = true},
+    [OPERAND_FROM] = {"FROM", check_nodes, .names_nodes = true},
+    [OPERAND_TO] = {"TO", check_nodes, .names_nodes = true},
+    [OPERAND_GROUPS] = {"NODES...", check_nodes, .names_nodes = true, .repeats = true},
+    [OPERAND_DURATION] = {"DURATION", .check = check_duration},
+    [OPERAND_CHANCE] = {"PERCENT", .check = check_chance},
+    [OPERAND_OFFSET] = {"OFFSET", .check = check_offset},
+    [OPERAND_KEY] = {.name = "KEY"},
+    [OPERAND_VALUE] = {.name = "VALUE"},
+    [OPERAND_TOPIC] = {"[COMMAND]", .is_optional = true},
+    [OPERAND_PROGRAM] = {.name = "-- COMMAND..."},
+};

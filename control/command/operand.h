@@ -1,0 +1,31 @@
+/* The kinds of word that follow a command's name. A row gives the name in help, and the check. */
+#pragma once
+
+#include "base/error.h"
+
+enum operand_kind {
+    OPERAND_END,
+    OPERAND_NODES,
+    OPERAND_FROM,
+    OPERAND_TO,
+    OPERAND_GROUPS,
+    OPERAND_DURATION,
+    OPERAND_CHANCE,
+    OPERAND_OFFSET,
+    OPERAND_KEY,
+    OPERAND_VALUE,
+    OPERAND_TOPIC,
+    OPERAND_PROGRAM, /* and every word after it */
+    OPERAND_KIND_COUNT,
+};
+
+struct operand_spec {
+    const char *name;
+    /* Null if any word will do. */
+    bool (*check)(const char *word, struct error *error);
+    bool names_nodes;
+    bool is_optional;
+    bool repeats;
+};
+
+extern const struct operand_spec operand_specs[OPERAND_KIND_COUNT];

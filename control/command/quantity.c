@@ -1,0 +1,97 @@
+#include "control/command/quantity.h"
+
+#include "control/command/words.h"
+#include "node/node.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+static bool read_with_unit(const char *text, const char *unit, unsigned decimals, uint64_t max,
+                           uint64_t *number)
+{
+    size_t size = strspn(text, "0123456789.");
+    return strcasecmp(text + size, unit) == 0 &&
+           word_to_decimal(slice_of(text, size), decimals, max, number);
+}
+
+/* Steps over a sign, and returns it as 1 or -1. */
+static int64_t take_sign(const char **text)
+{
+    char first = **text;
+    *text += first == '+' || first == '-';
+    return first == '-' ? -1 : 1;
+}
+
+bool quantity_chance(const char *text, uint32_t *chance)
+{
+    uint64_t millionths = 0;
+    bool is_chance = read_with_unit(text, "%", 4, LINK_CERTAIN, &millionths);
+    *chance = (uint32_t)millionths;
+    return is_chance;
+}
+
+bool quantity_offset(const char *text, int64_t *offset_ns)
+{
+    int64_t sign = take_sign(&text);
+    if (!duration_parse(text, offset_ns)) {
+        return false;
+    }
+    *offset_ns *= sign;
+    return true;
+}
+
+bool quantity_drift(const char *text, int64_t *drift_ppb)
+{
+    int64_t sign = take_sign(&text);
+    uint64_t size_ppb = 0;
+    if (!read_with_unit(text, "ppm", 3, QUANTITY_DRIFT_MAX_PPM * UINT64_C(1000), &size_ppb)) {
+        return false;
+    }
+    *drift_ppb = sign * (int64_t)size_ppb;
+    return true;
+}
+
+static bool add_type(const char *typed, struct link_types *types, struct error *error)
+{
+    struct word_guess guess = {.typed = typed};
+    bool is_known = false;
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        const char *name = node_message_name((uint8_t)type);
+        if (name != NULL && strcasecmp(name, typed) == 0) {
+            link_types_add(types, (uint8_t)type);
+            is_known = true;
+        } else if (name != NULL) {
+            word_guess_offer(&guess, name);
+        }
+    }
+    if (is_known) {
+        return true;
+    }
+    error_set(error, "no message is called %s; ", word_quote(typed).text);
+    if (guess.best != NULL) {
+        return error_set(error, "%sdid you mean '%s'?", error->text, guess.best);
+    }
+    error_set(error, "%sthere are", error->text);
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        if (node_message_name((uint8_t)type) != NULL) {
+            error_set(error, "%s %s", error->text, node_message_name((uint8_t)type));
+        }
+    }
+    return false;
+}
+
+bool quantity_message_types(const char *text, struct link_types *types, struct error *error)
+{
+    struct slice rest = slice_of_text(text);
+    for (bool more = true; more;) {
+        struct slice part;
+        more = word_split(&rest, ',', &part);
+        char name[64];
+        snprintf(name, sizeof name, "%.*s", (int)MIN(part.size, sizeof name),
+                 (const char *)part.data);
+        if (!add_type(name, types, error)) {
+            return false;
+        }
+    }
+    return true;
+}

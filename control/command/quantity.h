@@ -1,0 +1,20 @@
+/* The amounts that faults take, as users type them. Each returns false if it is malformed. */
+#pragma once
+
+#include "base/link_faults.h"
+
+enum {
+    QUANTITY_DRIFT_MAX_PPM = 100000
+};
+
+/* "10%" or "0.5%", in units of 1/LINK_CERTAIN. */
+bool quantity_chance(const char *text, uint32_t *chance);
+
+/* A duration that may have a sign: "+10m", "-250ms". */
+bool quantity_offset(const char *text, int64_t *offset_ns);
+
+/* "100ppm" or "-2.5ppm". */
+bool quantity_drift(const char *text, int64_t *drift_ppb);
+
+/* Adds the message types that "token,want" names. */
+bool quantity_message_types(const char *text, struct link_types *types, struct error *error);

@@ -1,0 +1,64 @@
+/* reset: every kind of fault undone in turn, by the command that undoes it. */
+#include "control/command/steps.h"
+
+/* True at once if there are no such nodes. */
+static bool run_on(struct action *action, enum command_id id, struct node_set nodes)
+{
+    bool has_begun = action->child != NULL || action->child_is_done;
+    return (!has_begun && node_set_is_empty(&nodes)) || action_run(action, id, &nodes);
+}
+
+static bool heal(struct action *action)
+{
+    bool is_whole = action->driver->faults->rule_count == 0;
+    return run_on(action, COMMAND_HEAL,
+                  node_set_range(1, is_whole ? NODE_NONE : action->driver->view.node_count));
+}
+
+static bool end_skews(struct action *action)
+{
+    return run_on(action, COMMAND_SKEW, link_faults_skewed(action->driver->faults));
+}
+
+static bool resume(struct action *action)
+{
+    return run_on(action, COMMAND_RESUME, view_nodes_in(&action->driver->view, NODE_PAUSED));
+}
+
+static bool restart(struct action *action)
+{
+    return run_on(action, COMMAND_RESTART, view_nodes_in(&action->driver->view, NODE_DOWN));
+}
+
+static bool settle(struct action *action)
+{
+    return action_run(action, COMMAND_WAIT, NULL);
+}
+
+static bool flush(struct action *action)
+{
+    if (!action->command.options.values[OPTION_FLUSH].given) {
+        return true;
+    }
+    redisReply *reply = action_call(action, WORDS("FLUSHALL"), REPLY_PATIENCE_NS);
+    bool is_over = reply != NULL || action->result.failed;
+    freeReplyObject(reply);
+    return is_over;
+}
+
+static bool settle_after_flush(struct action *action)
+{
+    return !action->command.options.values[OPTION_FLUSH].given || settle(action);
+}
+
+bool step_reset(struct action *action)
+{
+    static bool (*const stages[])(struct action * action) = {
+        heal, end_skews, resume, restart, settle, flush, settle_after_flush};
+    for (; action->phase < COUNT_OF(stages) && !action->result.failed; action->phase++) {
+        if (!stages[action->phase](action)) {
+            return false;
+        }
+    }
+    return true;
+}

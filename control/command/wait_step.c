@@ -1,0 +1,57 @@
+/* wait: roll calls, until what the nodes report matches the truth and nothing is pending. */
+#include "control/command/steps.h"
+
+/* A node probes one peer at a time, so one idle link among many may be long in coming up. */
+#define PROMPT_INTERVAL_NS (3 * SECOND)
+
+enum {
+    PHASE_UNSETTLED,
+    PHASE_PROMPTING,
+    /* Reports are not taken at one instant, so work can slip from one node to another unseen. */
+    PHASE_CONFIRMING,
+};
+
+static bool prompt_if_due(struct action *action)
+{
+    if (action->phase != PHASE_PROMPTING) {
+        return true;
+    }
+    struct node_set mistaken = view_mistaken_about_reach(&action->driver->view);
+    if (!action_poll(action, &mistaken, WORDS("PROBE"), NULL)) {
+        return false;
+    }
+    action->phase = PHASE_UNSETTLED;
+    return true;
+}
+
+bool step_wait(struct action *action)
+{
+    const struct options *options = &action->command.options;
+    const struct cluster_view *view = &action->driver->view;
+    bool views_only = options->values[OPTION_VIEWS].given;
+    int64_t timeout_ns = (int64_t)options->values[OPTION_TIMEOUT].number;
+    /* Even the shortest wait has time for one look. */
+    int64_t patience_ns = MIN(MAX(timeout_ns, SECOND), ROLL_CALL_PATIENCE_NS);
+    while (prompt_if_due(action) && action_is_due(action, action->rest_until_ns) &&
+           action_roll_call(action, patience_ns)) {
+        struct error why;
+        if (views_only ? view_is_agreed(view, &why)
+                       : view_is_settled(view, action->began_ns, &why)) {
+            if (views_only || action->phase == PHASE_CONFIRMING) {
+                return true;
+            }
+            action->phase = PHASE_CONFIRMING;
+            continue;
+        }
+        int64_t now_ns = driver_now_ns(action->driver);
+        if (now_ns - action->began_ns >= timeout_ns) {
+            return action_fail(action, "not settled after %s: %s", duration_format(timeout_ns).text,
+                               why.text);
+        }
+        action->phase = now_ns - MAX(action->began_ns, action->poll.began_ns) >= PROMPT_INTERVAL_NS
+                            ? PHASE_PROMPTING
+                            : PHASE_UNSETTLED;
+        action_rest(action);
+    }
+    return false;
+}

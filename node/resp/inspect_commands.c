@@ -1,0 +1,57 @@
+/* What `cluster status` and `cluster wait` ask of one node. */
+#include "node/resp/command.h"
+
+enum {
+    LISTED_LOCKS_MAX = 100
+};
+
+struct listing {
+    const struct slice *name; /* null for any */
+    struct resp_writer entries;
+    size_t count;
+};
+
+static void list_lock(void *context, const struct locks_state *state)
+{
+    struct listing *listing = context;
+    bool is_idle = !state->has_token && state->fence == 0 && state->waiters == 0;
+    if (is_idle || listing->count == LISTED_LOCKS_MAX ||
+        (listing->name != NULL && !slice_equal(*listing->name, state->name))) {
+        return;
+    }
+    listing->count++;
+    resp_write_array(&listing->entries, 6);
+    resp_write_bulk(&listing->entries, state->name);
+    resp_write_integer(&listing->entries, state->granter);
+    resp_write_integer(&listing->entries, (int64_t)state->fence);
+    resp_write_integer(&listing->entries, state->remaining_ns / MILLISECOND);
+    resp_write_integer(&listing->entries, state->waiters);
+    resp_write_integer(&listing->entries, state->has_token);
+}
+
+static void run_locks(const struct resp_call *call)
+{
+    if (call->count > 2) {
+        resp_call_fail(call, "ERR wrong number of arguments for 'locks' command");
+        return;
+    }
+    struct resp_writer *out = resp_call_reply(call);
+    struct listing listing = {.name = call->count == 2 ? &call->arguments[1] : NULL,
+                              .entries.protocol = out->protocol};
+    locks_each(coord_locks(call->session->server->coord), list_lock, &listing);
+    resp_write_array(out, listing.count);
+    buffer_append(&out->bytes, buffer_slice(&listing.entries.bytes));
+    buffer_free(&listing.entries.bytes);
+}
+
+static void run_probe(const struct resp_call *call)
+{
+    membership_survey(coord_membership(call->session->server->coord));
+    resp_write_ok(resp_call_reply(call));
+}
+
+const struct resp_command resp_inspect_commands[] = {
+    {"locks", run_locks, -1, 0, RESP_NO_KEYS, "[name]", "The locks that this node knows of"},
+    {"probe", run_probe, 1, 0, RESP_NO_KEYS, "", "Have this node test its links now"},
+    {0},
+};
