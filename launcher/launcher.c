@@ -213,10 +213,11 @@ static bool start(struct launcher *launcher)
     const struct cluster_config *config = &launcher->config;
     struct error *error = &launcher->error;
     event_log_open(&launcher->log, launcher->folder.fd, launcher->given.program);
-    if (config->read_quorum + config->write_quorum <= config->replicas) {
+    unsigned replicas = MIN(config->replicas, config->node_count);
+    if (config->read_quorum + config->write_quorum <= replicas) {
         env_log(&launcher->log.env, EVENT_WARNING,
                 "-r %u and -w %u of %u copies need not overlap, so reads may be stale",
-                config->read_quorum, config->write_quorum, config->replicas);
+                config->read_quorum, config->write_quorum, replicas);
     }
     /* Built before the fork, so that all nodes share the ring and OpenSSL's tables. */
     struct ring_options ring = cluster_config_ring(config);

@@ -7,7 +7,7 @@ struct cluster_config cluster_config_default(unsigned node_count)
     struct cluster_config config = {
         .node_count = node_count,
         .seed = 1,
-        .replicas = MIN(3, node_count),
+        .replicas = 3,
         .read_quorum = MIN(2, node_count),
         .write_quorum = MIN(2, node_count),
         .vnodes = 256,
@@ -22,6 +22,7 @@ struct cluster_config cluster_config_default(unsigned node_count)
 struct ring_options cluster_config_ring(const struct cluster_config *config)
 {
     return (struct ring_options){
+        .placement = config->placement,
         .seed = config->seed,
         .node_count = config->node_count,
         .vnodes = config->vnodes,

@@ -11,8 +11,9 @@ struct cluster_config {
     unsigned node_count;
     uint64_t seed;
     uint64_t identity; /* random, and kept with the data: tells this cluster from any other */
-    /* These three are already capped at the cluster's size. */
-    unsigned replicas;
+    enum ring_placement placement;
+    unsigned replicas; /* the wish; `ring_replicas` caps it at the cluster's size */
+    /* These two are already capped. */
     unsigned read_quorum;
     unsigned write_quorum;
     unsigned vnodes;

@@ -59,7 +59,8 @@ static bool choose_ring(const struct options *options, struct cluster_config *co
 {
     config->seed = options->values[OPTION_SEED].number;
     config->vnodes = count_of(options, OPTION_VNODES);
-    config->replicas = MIN(count_of(options, OPTION_REPLICAS), config->node_count);
+    config->placement = (enum ring_placement)count_of(options, OPTION_PLACEMENT);
+    config->replicas = count_of(options, OPTION_REPLICAS);
     const char *weights = options->values[OPTION_WEIGHTS].text;
     unsigned weighed =
         weights ? options_read_weights(weights, config->weights) : config->node_count;

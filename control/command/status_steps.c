@@ -97,7 +97,7 @@ bool step_status(struct action *action)
         "{s:o, s:o, s:I, s:b, s:s?, s:i, s:i, s:i}", "leader",
         json_of_id(node_set_count(&leading) == 1 ? node_set_highest(&leading) : NODE_NONE),
         "leaders", leaders, "epoch", (json_int_t)epoch, "settled", settled, "pending",
-        settled ? NULL : why.text, "replicas", (int)driver->config->replicas, "r",
+        settled ? NULL : why.text, "replicas", (int)ring_replicas(driver->view.ring), "r",
         (int)driver->config->read_quorum, "w", (int)driver->config->write_quorum);
     json_object_update_new(status, driver->operations->describe(driver, NODE_NONE));
     json_object_update_new(status,

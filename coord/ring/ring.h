@@ -1,27 +1,12 @@
 /*
- * Placement: which nodes hold a key. A ring is immutable, and a pure function of its options.
+ * Which nodes hold a key: a layout, indexed for a live node. A ring is immutable.
  *
- * Keys hash with MD5 onto a 128-bit ring. Virtual nodes stand at the ends of 2^64-wide slots, so
- * the top half of a hash, its position, decides. An arc is the run of positions that ends at one
- * virtual node; all its keys have the same homes.
+ * Keys hash with MD5 onto a 128-bit ring. Arcs end at the ends of 2^64-wide slots, so the top half
+ * of a hash, its position, decides. An arc is a run of positions whose keys have the same homes.
  */
 #pragma once
 
-#include "base/node_set.h"
-
-enum {
-    RING_REPLICAS_MAX = 16,
-    RING_WEIGHT_UNIT = 1000, /* weights count thousandths */
-    RING_POINTS_MAX = 1 << 22,
-};
-
-struct ring_options {
-    uint64_t seed;
-    unsigned node_count;
-    unsigned vnodes;         /* for each unit of weight */
-    unsigned replicas;       /* at most `node_count` */
-    const uint32_t *weights; /* node 1's first; null if all are one unit */
-};
+#include "coord/ring/layout.h"
 
 struct ring_arc {
     uint64_t first;
@@ -31,12 +16,29 @@ struct ring_arc {
 
 struct ring;
 
-/* The number of virtual nodes that these options ask for, which must not pass RING_POINTS_MAX. */
-uint64_t ring_point_count(const struct ring_options *options);
-
+/* There must be a member, and `ring_point_count` must not pass RING_POINTS_MAX. */
 struct ring *ring_create(const struct ring_options *options);
+
+/*
+ * The next ring, after any number of joins, leaves and changes of weight. `weights` has NODE_ID_MAX
+ * entries, node 1's first, for which `ring_point_count_after` must be from 1 to RING_POINTS_MAX.
+ * The result may depend on `old`, so it is passed on by `ring_encode`, not made again from options.
+ */
+struct ring *ring_change(const struct ring *old, const uint32_t *weights);
+uint64_t ring_point_count_after(const struct ring *old, const uint32_t *weights);
+
 void ring_destroy(struct ring *ring);
 
+void ring_encode(struct buffer *out, const struct ring *ring);
+/* Null, with the reader failed, if the input is malformed. */
+struct ring *ring_decode(struct reader *in);
+
+const struct layout *ring_layout(const struct ring *ring);
+
+/* 0 for a node that is not a member. */
+uint32_t ring_weight(const struct ring *ring, node_id id);
+
+/* The copies that the options wish for, capped at the number of members. */
 unsigned ring_replicas(const struct ring *ring);
 const struct node_set *ring_members(const struct ring *ring);
 
@@ -50,7 +52,7 @@ struct ring_arc_list {
     size_t count;
 };
 
-/* The arcs that a member is a home of. */
+/* The arcs that a node is a home of: perhaps none, for a very light member under `modulo`. */
 struct ring_arc_list ring_arcs_of(const struct ring *ring, node_id id);
 
 /* The same, without those that end before `position`. */

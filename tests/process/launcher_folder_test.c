@@ -101,6 +101,20 @@ TEST(ring_options_are_kept_and_conflicts_lose_nothing)
     CHECK_TEXT(cluster_do(cluster, "get", "k"), "v\n");
 }
 
+TEST(a_cluster_starts_with_any_placement_and_keeps_it)
+{
+    const char *placements[] = {"balanced", "modulo"};
+    for (size_t i = 0; i < COUNT_OF(placements); i++) {
+        struct cluster *cluster = cluster_start("-n", "4", "--placement", placements[i]);
+        cluster_do(cluster, "put", "k", "v");
+        cluster_do(cluster, "stop");
+        CHECK_REFUSED(cluster_run(cluster, "start", "--placement", "random"), "omit --placement");
+        cluster_do(cluster, "start");
+        CHECK(json_number_value(json_object_get(cluster_node(cluster, 2), "share")) == 0.25);
+        CHECK_TEXT(cluster_do(cluster, "get", "k"), "v\n");
+    }
+}
+
 TEST(a_cluster_file_that_cannot_be_understood_is_refused_untouched)
 {
     struct cluster *cluster = cluster_start("-n", "1");

@@ -1,0 +1,51 @@
+#include "coord/ring/arc_table.h"
+
+#include "base/memory.h"
+
+struct arc_table arc_table_allocate(size_t count, unsigned replicas)
+{
+    return (struct arc_table){
+        .replicas = replicas,
+        .count = count,
+        .ends = memory_zeroed(count, sizeof(uint64_t)),
+        .homes = memory_zeroed(count * replicas, sizeof(node_id)),
+    };
+}
+
+struct arc_table arc_table_partitions(size_t count, unsigned replicas)
+{
+    struct arc_table table = arc_table_allocate(count, replicas);
+    uint64_t first_end = UINT64_MAX >> __builtin_ctzll(count);
+    for (size_t arc = 0; arc < count; arc++) {
+        table.ends[arc] = arc * (first_end + 1) + first_end;
+    }
+    return table;
+}
+
+void arc_table_index(struct arc_table *table)
+{
+    unsigned bits = 64 - (unsigned)__builtin_clzll(table->count);
+    table->slice_shift = 64 - bits;
+    table->slice_starts = memory_zeroed((size_t)1 << bits, sizeof *table->slice_starts);
+    uint32_t arc = 0;
+    for (uint64_t slice = 0; slice < (uint64_t)1 << bits; slice++) {
+        while (table->ends[arc] < slice << table->slice_shift) {
+            arc++;
+        }
+        table->slice_starts[slice] = arc;
+    }
+}
+
+void arc_table_free(struct arc_table *table)
+{
+    free(table->ends);
+    free(table->homes);
+    free(table->slice_starts);
+    *table = (struct arc_table){0};
+}
+
+size_t arc_table_bytes(const struct arc_table *table)
+{
+    return table->count * (sizeof *table->ends + table->replicas * sizeof *table->homes) +
+           (sizeof *table->slice_starts << (64 - table->slice_shift));
+}

@@ -1,0 +1,268 @@
+/*
+ * Equal partitions, dealt out so that every node holds exactly its quota of the copies.
+ *
+ * A change starts from the old table. A slot, which is one copy of one partition, is on offer if it
+ * is vacant or its node is above its quota; nodes below theirs draw from the offers at random. So
+ * only the necessary copies move, they come from everywhere, and no two nodes share many arcs.
+ * Partitions are halved as the cluster grows, which moves nothing, and are never merged.
+ */
+#include "base/array.h"
+#include "base/random.h"
+#include "base/require.h"
+#include "coord/ring/first_homes.h"
+#include "coord/ring/placement.h"
+#include "coord/ring/quota.h"
+
+#include <xxhash.h>
+
+enum {
+    /* How many offers are tried against one arc in the search for a trade that costs no move. */
+    FREE_TRADE_TRIES = 8,
+};
+
+struct deal {
+    struct arc_table table;
+    const struct layout *layout;
+    const struct layout *old; /* or null */
+    /* By id. NODE_NONE holds the vacant slots, and is due none. */
+    struct quota *quotas;
+    /* Slots that were on offer at the start. Those that no longer are get dropped when drawn. */
+    uint32_t *offers;
+    size_t offer_count;
+    struct random random;
+};
+
+static size_t old_arc(const struct deal *deal, size_t arc)
+{
+    return arc / (deal->table.count / deal->old->table.count);
+}
+
+static bool was_home(const struct deal *deal, size_t arc, node_id id)
+{
+    return deal->old != NULL && arc_table_is_home(&deal->old->table, old_arc(deal, arc), id);
+}
+
+static bool is_short(const struct deal *deal, node_id id)
+{
+    return deal->quotas[id].held < deal->quotas[id].due;
+}
+
+static bool is_on_offer(const struct deal *deal, size_t slot)
+{
+    const struct quota *quota = &deal->quotas[deal->table.homes[slot]];
+    return quota->held > quota->due;
+}
+
+static void give(struct deal *deal, size_t slot, node_id id)
+{
+    deal->quotas[deal->table.homes[slot]].held--;
+    deal->quotas[id].held++;
+    deal->table.homes[slot] = id;
+}
+
+/* Homes that remain members keep their order. They fit: no arc has more homes than members. */
+static void inherit(struct deal *deal)
+{
+    deal->quotas[NODE_NONE].held = (uint32_t)(deal->table.count * deal->table.replicas);
+    for (size_t arc = 0; deal->old != NULL && arc < deal->table.count; arc++) {
+        const node_id *homes = arc_table_homes(&deal->old->table, old_arc(deal, arc));
+        size_t slot = arc * deal->table.replicas;
+        for (unsigned i = 0; i < deal->old->table.replicas; i++) {
+            if (ring_options_weight(&deal->layout->options, homes[i]) > 0) {
+                give(deal, slot++, homes[i]);
+            }
+        }
+    }
+}
+
+static bool any_weight_rises(const struct ring_options *from, const struct ring_options *to)
+{
+    for (unsigned id = 1; id <= to->node_count; id++) {
+        if (ring_options_weight(to, id) > ring_options_weight(from, id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Rounding alone must not move a copy: bystanders gain none in a join, and lose none in a leave. */
+static void pin_bystanders(struct deal *deal)
+{
+    const struct ring_options *before = &deal->old->options;
+    const struct ring_options *after = &deal->layout->options;
+    bool only_grows = !any_weight_rises(after, before);
+    bool only_shrinks = !any_weight_rises(before, after);
+    for (unsigned id = 1; id <= after->node_count; id++) {
+        struct quota *quota = &deal->quotas[id];
+        if (quota->weight == ring_options_weight(before, id)) {
+            quota->most = only_grows ? quota->held : quota->most;
+            quota->least = only_shrinks ? quota->held : quota->least;
+        }
+    }
+}
+
+static void set_quotas(struct deal *deal)
+{
+    const struct ring_options *options = &deal->layout->options;
+    for (unsigned id = 1; id <= options->node_count; id++) {
+        struct quota *quota = &deal->quotas[id];
+        quota->weight = ring_options_weight(options, id);
+        if (quota->weight > 0) {
+            quota->least = 1;
+            quota->most = (uint32_t)deal->table.count; /* one copy of every key */
+        }
+    }
+    if (deal->old != NULL && deal->old->table.replicas == deal->table.replicas) {
+        pin_bystanders(deal);
+    }
+    quota_apportion(deal->quotas, (size_t)options->node_count + 1,
+                    deal->table.count * deal->table.replicas);
+}
+
+static void list_offers(struct deal *deal)
+{
+    size_t slot_count = deal->table.count * deal->table.replicas;
+    deal->offers = memory_zeroed(slot_count, sizeof *deal->offers);
+    for (size_t slot = 0; slot < slot_count; slot++) {
+        if (is_on_offer(deal, slot)) {
+            deal->offers[deal->offer_count++] = (uint32_t)slot;
+        }
+    }
+}
+
+/* Moves one of the offers from `index` on, chosen at random, to `index`. False if there is none. */
+static bool draw_offer(struct deal *deal, size_t index)
+{
+    while (index < deal->offer_count) {
+        size_t drawn = index + random_below(&deal->random, deal->offer_count - index);
+        uint32_t slot = deal->offers[drawn];
+        if (is_on_offer(deal, slot)) {
+            deal->offers[drawn] = deal->offers[index];
+            deal->offers[index] = slot;
+            return true;
+        }
+        deal->offers[drawn] = deal->offers[--deal->offer_count];
+    }
+    return false;
+}
+
+static void take_offers(struct deal *deal, node_id id)
+{
+    for (size_t index = 0; is_short(deal, id) && draw_offer(deal, index); index++) {
+        size_t slot = deal->offers[index];
+        if (!arc_table_is_home(&deal->table, slot / deal->table.replicas, id)) {
+            give(deal, slot, id);
+        }
+    }
+}
+
+/*
+ * A node is still short if it is already a home wherever there is an offer. It then takes the place
+ * of a middleman in `arc`, who takes an offer. One always exists, as the offer's arc has two slots
+ * that no home of `arc` fills. The trade is free if the middleman had only just come to `arc`, or
+ * is going back to where it was.
+ */
+static bool trade(struct deal *deal, node_id id, size_t arc, bool free_only)
+{
+    REQUIRE(draw_offer(deal, 0));
+    size_t offer = deal->offers[0];
+    size_t offer_arc = offer / deal->table.replicas;
+    for (size_t slot = arc * deal->table.replicas; slot < (arc + 1) * deal->table.replicas;
+         slot++) {
+        node_id middleman = deal->table.homes[slot];
+        if (!arc_table_is_home(&deal->table, offer_arc, middleman) &&
+            (!free_only || !was_home(deal, arc, middleman) ||
+             was_home(deal, offer_arc, middleman))) {
+            give(deal, slot, id);
+            give(deal, offer, middleman);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void trade_for_rest(struct deal *deal, node_id id, bool free_only)
+{
+    /* An odd stride visits each of a power of two of arcs once. */
+    size_t stride = random_next(&deal->random) | 1;
+    for (size_t step = 0; step < deal->table.count && is_short(deal, id); step++) {
+        size_t arc = step * stride & (deal->table.count - 1);
+        bool is_home = arc_table_is_home(&deal->table, arc, id);
+        for (unsigned tries = 0; !is_home && tries < FREE_TRADE_TRIES; tries++) {
+            is_home = trade(deal, id, arc, free_only);
+        }
+    }
+}
+
+/* Each change draws afresh, or one joiner after another would pick the same arcs. */
+static uint64_t stream_after(const struct layout *old)
+{
+    if (old == NULL) {
+        return 0;
+    }
+    return XXH3_64bits(old->table.homes, old->table.count * old->table.replicas * sizeof(node_id));
+}
+
+static struct arc_table place(const struct layout *layout, const struct layout *old)
+{
+    unsigned highest = layout->options.node_count;
+    size_t count = placement_partition_count(layout, old != NULL ? old->table.count : 1);
+    struct deal deal = {
+        .table = arc_table_partitions(count, placement_replicas(layout)),
+        .layout = layout,
+        .old = old,
+        .quotas = memory_zeroed((size_t)highest + 1, sizeof(struct quota)),
+        .random = random_stream(layout->options.seed, stream_after(old)),
+    };
+    inherit(&deal);
+    set_quotas(&deal);
+    list_offers(&deal);
+    for (unsigned id = 1; id <= highest; id++) {
+        take_offers(&deal, (node_id)id);
+    }
+    for (unsigned id = 1; id <= highest; id++) {
+        trade_for_rest(&deal, (node_id)id, true);
+        trade_for_rest(&deal, (node_id)id, false);
+        REQUIRE(!is_short(&deal, (node_id)id));
+    }
+    free(deal.offers);
+    free(deal.quotas);
+    first_homes_balance(&deal.table, &layout->options);
+    return deal.table;
+}
+
+static void encode(struct buffer *out, const struct arc_table *table)
+{
+    codec_put_varint(out, table->count);
+    for (size_t slot = 0; slot < table->count * table->replicas; slot++) {
+        codec_put_varint(out, table->homes[slot]);
+    }
+}
+
+static struct arc_table decode(struct reader *in, const struct layout *layout)
+{
+    unsigned replicas = placement_replicas(layout);
+    size_t count = placement_decode_partition_count(in);
+    if (count < placement_partition_count(layout, 1) || count * replicas > in->rest.size) {
+        codec_fail(in);
+        return (struct arc_table){0};
+    }
+    struct arc_table table = arc_table_partitions(count, replicas);
+    struct node_set seen = {0};
+    for (size_t slot = 0; slot < count * replicas && !in->failed; slot++) {
+        node_id id = node_id_decode(in);
+        if (ring_options_weight(&layout->options, id) == 0 ||
+            arc_table_is_home(&table, slot / replicas, id)) {
+            codec_fail(in);
+        }
+        table.homes[slot] = id;
+        node_set_add(&seen, id);
+    }
+    if (node_set_count(&seen) != layout->member_count) {
+        codec_fail(in);
+    }
+    return table;
+}
+
+const struct placement placement_balanced = {
+    .name = "balanced", .place = place, .encode = encode, .decode = decode};

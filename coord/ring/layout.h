@@ -1,0 +1,66 @@
+/*
+ * A layout is the options of a ring and the table that its placement made of them. It is a pure
+ * function of those options and of the layout before it, in integers alone. Live nodes use it
+ * through `struct ring`; by itself it takes up to 65,535 nodes.
+ */
+#pragma once
+
+#include "coord/ring/arc_table.h"
+
+enum {
+    RING_REPLICAS_MAX = 16,
+    RING_WEIGHT_UNIT = 1000,     /* weights count thousandths */
+    RING_POINTS_MAX = 1 << 22,   /* in a live ring */
+    LAYOUT_POINTS_MAX = 1 << 24, /* in any layout */
+};
+
+/* The numbers are stored with the data, and are the order of RING_PLACEMENT_NAMES. */
+enum ring_placement {
+    RING_PLACEMENT_RANDOM,
+    RING_PLACEMENT_BALANCED,
+    RING_PLACEMENT_MODULO,
+    RING_PLACEMENT_COUNT,
+};
+
+#define RING_PLACEMENT_NAMES "random|balanced|modulo"
+
+struct ring_options {
+    enum ring_placement placement;
+    uint64_t seed;
+    unsigned node_count; /* the highest id */
+    unsigned vnodes;     /* for each unit of weight */
+    unsigned replicas;   /* the wish: a table has at most as many as there are members */
+    /* Node 1's first, and 0 for an id that is not a member. Null if all are one unit. */
+    const uint32_t *weights;
+};
+
+const char *ring_placement_name(enum ring_placement placement);
+
+/* 0 for any id that is not a member. */
+uint32_t ring_options_weight(const struct ring_options *options, unsigned id);
+
+/* The virtual nodes that these options give to one id: at least one for a member. */
+uint64_t ring_points_of(const struct ring_options *options, unsigned id);
+
+/* Those of all members together. */
+uint64_t ring_point_count(const struct ring_options *options);
+
+struct layout {
+    /* Its weights are the layout's own, never null, and `node_count` is a member. */
+    struct ring_options options;
+    unsigned member_count;
+    struct arc_table table;
+};
+
+/* There must be a member, and at most LAYOUT_POINTS_MAX points. */
+struct layout layout_create(const struct ring_options *options);
+
+/* The layout that follows `old` when the weights become these. */
+struct layout layout_change(const struct layout *old, const uint32_t *weights, unsigned node_count);
+
+void layout_free(struct layout *layout);
+
+void layout_encode(struct buffer *out, const struct layout *layout);
+
+/* Takes only what a live ring may be. On anything else it fails the reader, and holds no memory. */
+bool layout_decode(struct reader *in, struct layout *layout);

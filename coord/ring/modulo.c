@@ -1,0 +1,98 @@
+/*
+ * The baseline that consistent hashing replaces: a number modulo the count of nodes. The number is
+ * the key's partition, not its hash, so that arcs stay contiguous and can be moved live.
+ *
+ * Weights are reduced by their common divisor, and a node takes that many of the remainders. First
+ * homes then follow weight. The other copies go to the next members by id, whatever they weigh.
+ */
+#include "base/memory.h"
+#include "base/require.h"
+#include "coord/ring/placement.h"
+
+enum {
+    /* The count never changes, so a cluster that starts small needs some to grow into. */
+    PARTITIONS_MIN = 4096,
+};
+
+/*
+ * Without it the first N partitions would keep their homes when N grows. It is a prime above any
+ * modulus, so consecutive partitions take each remainder once; times a partition it fits 64 bits.
+ */
+static const uint64_t scatter = UINT64_C(679535556901);
+
+struct member {
+    node_id id;
+    uint64_t remainders_end; /* its remainders run from the previous member's end up to this */
+};
+
+static uint32_t common_divisor(const struct ring_options *options)
+{
+    uint32_t divisor = 0;
+    for (unsigned i = 0; i < options->node_count; i++) {
+        for (uint32_t other = options->weights[i]; other != 0;) {
+            uint32_t rest = divisor % other;
+            divisor = other;
+            other = rest;
+        }
+    }
+    return divisor;
+}
+
+static size_t member_with(const struct member *members, size_t count, uint64_t remainder)
+{
+    size_t low = 0;
+    for (size_t high = count - 1; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (members[middle].remainders_end <= remainder) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static struct arc_table deal(const struct layout *layout, size_t partition_count)
+{
+    const struct ring_options *options = &layout->options;
+    struct member *members = memory_zeroed(layout->member_count, sizeof *members);
+    uint32_t divisor = common_divisor(options);
+    uint64_t modulus = 0;
+    size_t count = 0;
+    for (unsigned id = 1; id <= options->node_count; id++) {
+        if (options->weights[id - 1] > 0) {
+            modulus += options->weights[id - 1] / divisor;
+            members[count++] = (struct member){(node_id)id, modulus};
+        }
+    }
+    REQUIRE(modulus > 0);
+    struct arc_table table = arc_table_partitions(partition_count, placement_replicas(layout));
+    for (size_t arc = 0; arc < partition_count; arc++) {
+        size_t first = member_with(members, count, arc * scatter % modulus);
+        for (unsigned i = 0; i < table.replicas; i++) {
+            arc_table_homes(&table, arc)[i] = members[(first + i) % count].id;
+        }
+    }
+    free(members);
+    return table;
+}
+
+static struct arc_table place(const struct layout *layout, const struct layout *old)
+{
+    return deal(layout,
+                old != NULL ? old->table.count : placement_partition_count(layout, PARTITIONS_MIN));
+}
+
+static void encode(struct buffer *out, const struct arc_table *table)
+{
+    codec_put_varint(out, table->count);
+}
+
+static struct arc_table decode(struct reader *in, const struct layout *layout)
+{
+    size_t count = placement_decode_partition_count(in);
+    return in->failed ? (struct arc_table){0} : deal(layout, count);
+}
+
+const struct placement placement_modulo = {
+    .name = "modulo", .place = place, .encode = encode, .decode = decode};

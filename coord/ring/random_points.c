@@ -1,0 +1,90 @@
+/* Consistent hashing: virtual nodes at random points, and the first distinct nodes clockwise. */
+#include "base/memory.h"
+#include "base/random.h"
+#include "coord/ring/placement.h"
+
+struct point {
+    uint64_t position;
+    node_id owner;
+};
+
+static int compare_points(const void *left, const void *right)
+{
+    const struct point *a = left;
+    const struct point *b = right;
+    if (a->position != b->position) {
+        return a->position < b->position ? -1 : 1;
+    }
+    return a->owner - b->owner;
+}
+
+/* A node's points depend on the seed and its own id alone, so others' joins do not move them. */
+static void scatter_points(const struct ring_options *options, struct point *points)
+{
+    size_t count = 0;
+    for (unsigned id = 1; id <= options->node_count; id++) {
+        struct random random = random_stream(options->seed, id);
+        for (uint64_t left = ring_points_of(options, id); left > 0; left--) {
+            points[count++] = (struct point){random_next(&random), (node_id)id};
+        }
+    }
+    qsort(points, count, sizeof *points, compare_points);
+}
+
+/* The arc after the last point has the homes of the first. */
+static void assign_wrap_around(struct arc_table *table, const struct point *points, size_t count)
+{
+    table->ends[count] = UINT64_MAX;
+    for (size_t i = 0, found = 0; i < count && found < table->replicas; i++) {
+        if (!arc_table_is_home(table, count, points[i].owner)) {
+            arc_table_homes(table, count)[found++] = points[i].owner;
+        }
+    }
+}
+
+/* Backwards from the wrap-around: an arc's homes are its owner, then those of the next arc. */
+static void assign_homes(struct arc_table *table, const struct point *points, size_t count)
+{
+    assign_wrap_around(table, points, count);
+    for (size_t arc = count; arc-- > 0;) {
+        node_id *homes = arc_table_homes(table, arc);
+        table->ends[arc] = points[arc].position;
+        homes[0] = points[arc].owner;
+        const node_id *next = homes + table->replicas;
+        for (unsigned found = 1; found < table->replicas; next++) {
+            if (*next != homes[0]) {
+                homes[found++] = *next;
+            }
+        }
+    }
+}
+
+/* Two points at one position leave the second an arc with nothing in it. */
+static void drop_empty_arcs(struct arc_table *table)
+{
+    size_t kept = 1;
+    for (size_t arc = 1; arc < table->count; arc++) {
+        if (table->ends[arc] != table->ends[kept - 1]) {
+            table->ends[kept] = table->ends[arc];
+            memmove(arc_table_homes(table, kept), arc_table_homes(table, arc),
+                    table->replicas * sizeof *table->homes);
+            kept++;
+        }
+    }
+    table->count = kept;
+}
+
+static struct arc_table place(const struct layout *layout, const struct layout *old)
+{
+    (void)old;
+    size_t count = ring_point_count(&layout->options);
+    struct point *points = memory_zeroed(count, sizeof *points);
+    scatter_points(&layout->options, points);
+    struct arc_table table = arc_table_allocate(count + 1, placement_replicas(layout));
+    assign_homes(&table, points, count);
+    free(points);
+    drop_empty_arcs(&table);
+    return table;
+}
+
+const struct placement placement_random = {.name = "random", .place = place};
