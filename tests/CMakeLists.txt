@@ -20,3 +20,17 @@ foreach(kind unit process)
         endif()
     endforeach()
 endforeach()
+
+# npm's Redis clients go in the build folder, so that whoever can read it can run their tests.
+set(clients ${CMAKE_CURRENT_BINARY_DIR}/clients)
+set(manifests ${CMAKE_CURRENT_SOURCE_DIR}/clients/package.json
+              ${CMAKE_CURRENT_SOURCE_DIR}/clients/package-lock.json)
+file(MAKE_DIRECTORY ${clients})
+add_custom_command(OUTPUT ${clients}/installed DEPENDS ${manifests} WORKING_DIRECTORY ${clients}
+    COMMAND ${CMAKE_COMMAND} -E copy ${manifests} .
+    COMMAND npm ci --ignore-scripts --prefer-offline --no-audit --no-fund --loglevel=error
+    COMMAND ${CMAKE_COMMAND} -E touch installed
+    COMMENT "Installing npm's Redis clients")
+add_custom_target(npm_clients DEPENDS ${clients}/installed)
+add_dependencies(stock_clients_test npm_clients)
+target_compile_definitions(stock_clients_test PRIVATE RINGSIDE_NODE_MODULES="${clients}/node_modules")

@@ -1,0 +1,18 @@
+// ioredis with its default settings. Run it as: cluster exec -- node ioredis.js PROGRAM
+const assert = require("node:assert/strict");
+const Redis = require("ioredis");
+const { useKeys, useTransaction, surviveAKill } = require("./common.js");
+
+async function main() {
+    const client = new Redis(process.env.REDIS_URL);
+    const keys = await useKeys(client);
+    assert.deepEqual((await client.scanStream().toArray()).flat().sort(), keys);
+    const replies = await client.pipeline().flushall().set("a", "1").dbsize().exec();
+    assert.deepEqual(replies, [[null, "OK"], [null, "OK"], [null, 1]]);
+    await useTransaction(client);
+    await surviveAKill(client);
+    await client.quit();
+    console.log("passed");
+}
+
+main();
