@@ -96,9 +96,7 @@ void bully_review(struct election *election)
     int64_t rank = node_set_count(&higher);
     const struct voter *voter = &election->voter;
     int64_t rival_until_ns =
-        voter->best.from > election->env->self && voter->best.from != election->view.leader
-            ? voter->best.heard_ns + CAMPAIGN_SILENCE_NS
-            : 0;
+        voter->best.from > election->env->self ? voter->best.heard_ns + CAMPAIGN_SILENCE_NS : 0;
     int64_t hesitation_ns = MAX(MIN(rank * HESITATION_NS, HESITATION_MAX_NS + rank * MILLISECOND),
                                 rival_until_ns - env_now_ns(election->env));
     if (election->bully.phase == BULLY_STANDING) {

@@ -41,9 +41,8 @@ void campaign_advance(struct election *election)
     }
 }
 
-static void ask(void *context)
+static void ask(struct election *election)
 {
-    struct election *election = context;
     struct campaign *campaign = &election->campaign;
     const struct voter *voter = &election->voter;
     bool own_is_taken =
@@ -58,11 +57,22 @@ static void ask(void *context)
     struct buffer *out = env_begin_message(election->env, ELECTION_PREPARE);
     codec_put_varint(out, campaign->epoch);
     ledger_put_version(out, voter->ledger.version);
-    struct node_set undecided =
-        node_set_difference(membership_reachable(election->membership), &campaign->promised);
-    election_send_to_others(election, &undecided);
+    /* Those that have promised too: they may have come to follow a lower node since. */
+    election_send_to_others(election, membership_reachable(election->membership));
     env_start_timer(election->env, &campaign->retry, HEARTBEAT_INTERVAL_NS);
     campaign_advance(election);
+}
+
+/* A candidate that only believes that it reaches a majority would hold back every node below it. */
+static void ask_again(void *context)
+{
+    struct election *election = context;
+    struct node_set silent = reachable_voters(election);
+    silent = node_set_difference(&silent, &election->campaign.promised);
+    NODE_SET_FOREACH (id, &silent) {
+        membership_doubt(election->membership, id);
+    }
+    ask(election);
 }
 
 void campaign_begin(struct election *election)
@@ -112,5 +122,5 @@ void campaign_on_refuse(struct election *election, node_id from, struct reader *
 
 void campaign_init(struct election *election)
 {
-    election->campaign.retry = timer_make(ask, election);
+    election->campaign.retry = timer_make(ask_again, election);
 }

@@ -74,9 +74,10 @@ static void on_peer_changed(void *context, node_id peer)
     }
     if (peer == election->voter.best.from &&
         !node_set_has(membership_reachable(election->membership), peer)) {
-        election->voter.best = (struct prepare){0};
-        election->voter.best_is_unanswered = false;
+        voter_forget_candidate(election);
     }
+    /* It may have restarted with its vote file. If not, it will say so again. */
+    node_set_remove(&election->campaign.abstainers, peer);
     leader_check_view_soon(election);
     election_review_soon(election);
 }

@@ -40,6 +40,9 @@ struct voter {
     uint64_t promised_epoch;
     node_id promised_to;
     struct ledger ledger;
+    /* Leases read from disk count from this start, and so run too long until a leader resends them.
+     */
+    bool leases_are_stale;
 
     /* It promises nothing before this: the lease that it has given, or may have before it started.
      */
@@ -48,7 +51,7 @@ struct voter {
     uint32_t leader_incarnation;
     struct timer lease_end;
 
-    struct prepare best;     /* from the highest candidate heard lately */
+    struct prepare best;     /* from the highest candidate heard lately that has yet to win */
     bool best_is_unanswered; /* it waits for a lease to end */
     /* Answers that wait for the vote file to reach these records, or 0. */
     uint64_t promise_record;
@@ -146,6 +149,7 @@ bool votes_change_ledger(struct election *election, struct ledger_version versio
 /* voter.c: answers to candidates and leaders. */
 void voter_init(struct election *election, bool cold_start);
 bool voter_is_bound(const struct election *election);
+void voter_forget_candidate(struct election *election);
 void voter_release(struct election *election);
 void voter_send_promise(struct election *election);
 void voter_send_appended(struct election *election);

@@ -20,7 +20,7 @@ enum {
 
 static uint64_t checksum(struct slice batch, uint64_t sequence, uint64_t offset)
 {
-    return XXH3_64bits_withSeed(batch.data, batch.size, sequence << 40 ^ offset);
+    return XXH3_64bits_withSeed(batch.data, batch.size, (sequence << 40 | sequence >> 24) ^ offset);
 }
 
 static void put_batch(struct buffer *out, struct slice batch, uint64_t sequence, uint64_t offset)

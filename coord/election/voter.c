@@ -77,6 +77,12 @@ static void on_lease_end(void *context)
     election_review_soon(election);
 }
 
+void voter_forget_candidate(struct election *election)
+{
+    election->voter.best = (struct prepare){0};
+    election->voter.best_is_unanswered = false;
+}
+
 void voter_release(struct election *election)
 {
     election->voter.bound_until_ns = 0;
@@ -92,8 +98,9 @@ void voter_on_prepare(struct election *election, node_id from, struct reader *in
     node_id leader = election->leader.is_elected || prepare.heard_ns < voter->bound_until_ns
                          ? election->view.leader
                          : NODE_NONE;
-    bool is_outranked = from < voter->best.from && voter->best.from != election->view.leader &&
-                        prepare.heard_ns - voter->best.heard_ns <= CAMPAIGN_SILENCE_NS;
+    bool is_outranked =
+        (from < election->env->self && election->campaign.epoch != 0) ||
+        (from < voter->best.from && prepare.heard_ns - voter->best.heard_ns <= CAMPAIGN_SILENCE_NS);
     if (!codec_finished(in)) {
         return;
     }
@@ -146,6 +153,9 @@ void voter_on_heartbeat(struct election *election, node_id from, struct reader *
     if (!voter_is_bound(election)) {
         election_review_soon(election);
     }
+    if (from == voter->best.from && view.epoch >= voter->best.epoch) {
+        voter_forget_candidate(election);
+    }
     voter->leader_incarnation = membership_incarnation(election->membership, from);
     voter->bound_until_ns = env_now_ns(election->env) + LEASE_NS;
     watch_lease(election);
@@ -154,7 +164,8 @@ void voter_on_heartbeat(struct election *election, node_id from, struct reader *
     codec_put_varint(out, view.epoch);
     codec_put_varint(out, sent_ns);
     codec_put_u8(out, voter->abstains);
-    ledger_put_version(out, voter->ledger.version);
+    ledger_put_version(out, voter->leases_are_stale ? (struct ledger_version){0}
+                                                    : voter->ledger.version);
     ledger_put_version(out, voter->durable_version);
     env_send(election->env, from);
     if (view.epoch > election->view.epoch || view.number > election->view.number) {
@@ -181,11 +192,13 @@ void voter_on_append(struct election *election, node_id from, struct reader *in)
     bool is_whole = codec_get_u8(in) != 0;
     struct ledger_version base = ledger_get_version(in);
     if (in->failed || voter->abstains || from == election->env->self ||
-        !accept_epoch(election, from, version.epoch) ||
-        ledger_version_compare(version, voter->ledger.version) <= 0) {
+        !accept_epoch(election, from, version.epoch)) {
         return;
     }
-    if (is_whole || ledger_version_compare(base, voter->ledger.version) == 0) {
+    int order = ledger_version_compare(version, voter->ledger.version);
+    if (is_whole && (order > 0 || (order == 0 && voter->leases_are_stale))) {
+        voter->leases_are_stale &= !votes_change_ledger(election, version, in->rest);
+    } else if (order > 0 && ledger_version_compare(base, voter->ledger.version) == 0) {
         votes_change_ledger(election, version, in->rest);
     }
 }

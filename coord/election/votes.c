@@ -94,6 +94,7 @@ bool votes_open(struct election *election, const struct election_options *option
     case VOTE_FILE_REFUSED:
         return false;
     case VOTE_FILE_READ:
+        voter->leases_are_stale = voter->ledger.leases.count > 0;
         watch_ledger(voter);
         break;
     case VOTE_FILE_MISSING:

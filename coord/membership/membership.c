@@ -19,6 +19,7 @@ enum {
     TRIES = 5,
     /* A peer that is still heard from is more likely busy than cut off one way. */
     TRIES_WHILE_HEARD = 10,
+    FAR_HALF_PERIODS = 4,
 };
 
 enum {
@@ -58,7 +59,9 @@ struct membership {
     struct peer *peers;
     ARRAY(node_id) circle; /* the other members, clockwise from this one */
     ARRAY(struct membership_observer) observers;
-    size_t turn;
+    size_t periods;
+    size_t near_turn;
+    size_t far_turn;
     node_id last_absentee;
     int64_t timeout_min_ns;
     int64_t period_began_ns;
@@ -192,6 +195,18 @@ static void on_tick(void *context)
     }
 }
 
+/* The next reachable peer in an arc of the circle. */
+static void probe_next(struct membership *membership, size_t first, size_t count, size_t *turn)
+{
+    for (size_t skipped = 0; skipped < count; skipped++) {
+        node_id id = membership->circle.items[first + (*turn)++ % count];
+        if (node_set_has(&membership->reachable, id)) {
+            probe(membership, id, MOTIVE_ROUTINE, NODE_NONE);
+            return;
+        }
+    }
+}
+
 static void probe_next_absentee(struct membership *membership)
 {
     struct node_set absent = node_set_difference(&membership->members, &membership->reachable);
@@ -213,14 +228,12 @@ static void on_period(void *context)
     membership->period_began_ns = now_ns;
     env_start_timer(membership->env, &membership->period, PERIOD_NS);
 
-    /* A probe tests a link for both its ends, so each node takes only half of the circle. */
+    /* A probe tests a link for both its ends, so each node looks after half of the circle. It goes
+     * slowly round the other half, in case the word from a link's other end cannot get through. */
     size_t half = (membership->circle.count + 1) / 2;
-    for (size_t skipped = 0; skipped < half; skipped++) {
-        node_id id = membership->circle.items[membership->turn++ % half];
-        if (node_set_has(&membership->reachable, id)) {
-            probe(membership, id, MOTIVE_ROUTINE, NODE_NONE);
-            break;
-        }
+    probe_next(membership, 0, half, &membership->near_turn);
+    if (++membership->periods % FAR_HALF_PERIODS == 0) {
+        probe_next(membership, half, membership->circle.count - half, &membership->far_turn);
     }
     probe_next_absentee(membership);
 }
