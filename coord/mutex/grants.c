@@ -59,6 +59,7 @@ static void send_claim(struct lock *lock)
     codec_put_varint(out, (uint64_t)claim->lease_ns);
     codec_put_varint(out, (uint64_t)claim->sent_ns);
     codec_put_u8(out, claim->renewal_origin != NODE_NONE);
+    node_set_encode(out, &lock->token.wanted_by);
     mutex_send_to_leader(lock->locks);
 }
 

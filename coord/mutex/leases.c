@@ -112,6 +112,7 @@ void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
     int64_t lease_ns = mutex_get_lease_ns(in);
     uint64_t sent_ns = codec_get_varint(in);
     bool is_renewal = codec_get_u8(in) != 0;
+    struct node_set wanted_by = node_set_decode(in);
     struct registry *registry = registry_of(locks);
     if (registry == NULL || !codec_finished(in)) {
         return;
@@ -126,9 +127,7 @@ void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
     if (entry == NULL && lapping != NULL && mutex_is_current(locks, view) && lapping->lap != 0 &&
         lapping->lap == fence >> NODE_ID_BITS) {
         entry = lapping;
-        entry->lap = 0;
-        entry->is_carried = false;
-        entry->last_served = from;
+        registry_cut_lap_short(entry, from, &wanted_by);
     }
     const struct ledger_lease *lease = entry != NULL ? extend(entry, fence, lease_ns) : NULL;
     struct buffer *out = env_begin_message(locks->env, MUTEX_CLAIMED);

@@ -95,7 +95,7 @@ static void send_change(void *context)
         membership_doubt(locks->membership, granter);
     }
     request->is_overdue = true;
-    int64_t patience_ns = 3 * membership_timeout_ns(locks->membership, granter);
+    int64_t patience_ns = membership_timeout_ns(locks->membership, granter);
     env_start_timer_at(locks->env, &request->timer,
                        MIN(now_ns + patience_ns, request->deadline_ns));
 }

@@ -108,8 +108,20 @@ static bool begin_lap(struct entry *entry)
     registry_token_is_out(entry, lap, first);
     /* Those that it passes will say so if they still want it. */
     struct node_set behind = node_set_range(1, first - 1);
+    entry->on_route = node_set_difference(&entry->wanters, &behind);
     entry->wanters = node_set_intersection(&entry->wanters, &behind);
     return true;
+}
+
+void registry_cut_lap_short(struct entry *entry, node_id at, const struct node_set *wanted_by)
+{
+    struct node_set passed = node_set_range(1, at);
+    struct node_set unserved = node_set_difference(&entry->on_route, &passed);
+    entry->wanters = node_set_union(&entry->wanters, &unserved);
+    entry->wanters = node_set_union(&entry->wanters, wanted_by);
+    entry->lap = 0;
+    entry->is_carried = false;
+    entry->last_served = at;
 }
 
 void registry_advance(struct entry *entry)
@@ -177,9 +189,7 @@ void registry_token_returned(struct locks *locks, struct slice name, const struc
     entry->lap = 0;
     entry->last_served = entry->is_carried ? entry->last_served : NODE_NONE;
     entry->is_carried = false;
-    if (token->wanted_by != NODE_NONE) {
-        node_set_add(&entry->wanters, token->wanted_by);
-    }
+    entry->wanters = node_set_union(&entry->wanters, &token->wanted_by);
     registry_advance(entry);
 }
 

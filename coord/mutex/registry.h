@@ -8,11 +8,12 @@ struct entry {
     struct table_entry by_name;
     struct locks *locks;
     struct node_set wanters;
-    node_id last_served; /* the next lap goes on from there if the last was cut short */
-    uint64_t lap;        /* of the token that is out, or 0 */
-    uint64_t index;      /* of its last change in the ledger */
-    struct timer timer;  /* for a token that is out or a long lease */
-    bool is_carried;     /* that token was reported, and ends its lap where it is */
+    struct node_set on_route; /* the wanters that the latest lap set out to serve */
+    node_id last_served;      /* the next lap goes on from there if the last was cut short */
+    uint64_t lap;             /* of the token that is out, or 0 */
+    uint64_t index;           /* of its last change in the ledger */
+    struct timer timer;       /* for a token that is out or a long lease */
+    bool is_carried;          /* that token was reported, and ends its lap where it is */
     bool is_queued;
     TAILQ_ENTRY(entry) link;
     uint8_t name[];
@@ -66,6 +67,8 @@ uint64_t registry_record(struct locks *locks);
 struct entry *registry_find(const struct registry *registry, struct slice name);
 struct entry *registry_enter(struct locks *locks, struct slice name);
 void registry_token_is_out(struct entry *entry, uint64_t lap, node_id at);
+/* A long lease ends the lap. Whoever was still to be served keeps their turn. */
+void registry_cut_lap_short(struct entry *entry, node_id at, const struct node_set *wanted_by);
 /* Starts a lap if it can, or frees the entry if it is unused. */
 void registry_advance(struct entry *entry);
 void registry_advance_queue(struct locks *locks);

@@ -45,8 +45,8 @@ struct view_id {
 struct token {
     struct view_id view;
     uint64_t lap;
-    node_id wanted_by;     /* the first node it passed that still has waiters, or NODE_NONE */
-    int64_t unreported_ns; /* on its way since the leader last heard of it */
+    struct node_set wanted_by; /* the nodes that it has served and that have more waiters */
+    int64_t unreported_ns;     /* on its way since the leader last heard of it */
 };
 
 /* Laps are numbered across all locks and leaders, and ids rise along each, so fences rise. */

@@ -19,7 +19,7 @@ void token_ring_send(struct locks *locks, struct slice name, const struct token 
     codec_put_bytes(out, name);
     mutex_put_view_id(out, token->view);
     codec_put_varint(out, token->lap);
-    codec_put_varint(out, token->wanted_by);
+    node_set_encode(out, &token->wanted_by);
     codec_put_varint(out, (uint64_t)token->unreported_ns);
     codec_put_u8(out, to == NODE_NONE);
     if (to == NODE_NONE) {
@@ -70,8 +70,8 @@ void token_ring_tick(struct lock *lock)
 void token_ring_pass(struct lock *lock)
 {
     count_time_held(lock);
-    if (lock->waiter_count > 0 && lock->token.wanted_by == NODE_NONE) {
-        lock->token.wanted_by = lock->locks->env->self;
+    if (lock->waiter_count > 0) {
+        node_set_add(&lock->token.wanted_by, lock->locks->env->self);
     }
     lock->has_token = false;
     pass(lock->locks, lock->entry.key, &lock->token, lock->ends_lap);
@@ -83,7 +83,7 @@ void token_ring_on_token(struct locks *locks, node_id from, struct reader *in)
     struct slice name = mutex_get_name(in);
     struct token token = {.view = mutex_get_view_id(in)};
     token.lap = codec_get_bounded(in, INT64_MAX >> NODE_ID_BITS);
-    token.wanted_by = node_id_decode(in);
+    token.wanted_by = node_set_decode(in);
     token.unreported_ns = (int64_t)codec_get_bounded(in, DURATION_MAX);
     bool lap_has_ended = codec_get_u8(in) != 0;
     if (!codec_finished(in) || !mutex_is_current(locks, token.view)) {

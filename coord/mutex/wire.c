@@ -75,7 +75,10 @@ void mutex_send_to_leader(struct locks *locks)
 void mutex_send(struct locks *locks, node_id to)
 {
     struct env *env = locks->env;
-    if (node_set_has(membership_reachable(locks->membership), to)) {
+    /* The leader relays only within its view, which a node that has just started has yet to join.
+     */
+    if (node_set_has(membership_reachable(locks->membership), to) ||
+        !node_set_has(&election_view(locks->election)->members, to)) {
         env_send(env, to);
         return;
     }
