@@ -8,6 +8,7 @@
 static bool boot(void *context, struct env *env, struct env_handler *handler, struct error *error)
 {
     struct sim_cluster *cluster = context;
+    cluster->incarnations[env->self] = env->incarnation;
     bool created = node_create(env, &cluster->options, handler, error) != NULL;
     cluster->handlers[env->self] = *handler;
     return created;
@@ -18,6 +19,9 @@ static void record_event(void *context, node_id id, const struct event *event)
     struct sim_cluster *cluster = context;
     if (event->kind == EVENT_NOTICE || event->kind == EVENT_WARNING) {
         buffer_printf(&cluster->news, "node %u: %s\n", id, event->text);
+    }
+    if (cluster->on_event != NULL) {
+        cluster->on_event(cluster->event_state, id, event);
     }
 }
 
@@ -46,7 +50,6 @@ struct sim_cluster *sim_cluster_start_with(const struct cluster_config *config, 
         .config = &cluster->config,
         .ring = cluster->ring,
         .founding = true,
-        .cold_start = true,
     };
     cluster->world = sim_create(&(struct sim_options){
         .seed = seed,
@@ -57,12 +60,19 @@ struct sim_cluster *sim_cluster_start_with(const struct cluster_config *config, 
         .filter = filter,
     });
     test_defer(destroy, cluster);
+    sim_cluster_start_cold(cluster);
+    sim_cluster_settle(cluster);
+    cluster->options.founding = false;
+    return cluster;
+}
+
+void sim_cluster_start_cold(struct sim_cluster *cluster)
+{
+    cluster->options.cold_start = true;
     NODE_SET_FOREACH (id, ring_members(cluster->ring)) {
         CHECK(sim_start(cluster->world, id));
     }
-    sim_cluster_settle(cluster);
-    cluster->options.founding = cluster->options.cold_start = false;
-    return cluster;
+    cluster->options.cold_start = false;
 }
 
 struct sim_cluster *sim_cluster_start(unsigned node_count)
@@ -128,6 +138,12 @@ void sim_cluster_partition(struct sim_cluster *cluster, struct node_set group)
                                 &error));
 }
 
+void sim_cluster_add_rule(struct sim_cluster *cluster, struct link_rule rule)
+{
+    struct error error;
+    CHECK(link_faults_add(sim_faults(cluster->world), sim_hits(cluster->world), &rule, &error));
+}
+
 void sim_cluster_cut(struct sim_cluster *cluster, node_id from, node_id to)
 {
     struct link_rule rule = {
@@ -135,8 +151,18 @@ void sim_cluster_cut(struct sim_cluster *cluster, node_id from, node_id to)
         .from = node_set_range(from, from),
         .to = node_set_range(to, to),
     };
-    struct error error;
-    CHECK(link_faults_add(sim_faults(cluster->world), sim_hits(cluster->world), &rule, &error));
+    sim_cluster_add_rule(cluster, rule);
+}
+
+void sim_cluster_delay(struct sim_cluster *cluster, int64_t delay_ns)
+{
+    struct link_rule rule = {
+        .kind = LINK_DELAY,
+        .from = *ring_members(cluster->ring),
+        .to = *ring_members(cluster->ring),
+        .delay_ns = delay_ns,
+    };
+    sim_cluster_add_rule(cluster, rule);
 }
 
 void sim_cluster_heal(struct sim_cluster *cluster)

@@ -21,7 +21,20 @@ struct sim_cluster {
     /* Optional: sees each message, and returns false to lose it. */
     bool (*filter)(struct sim_cluster *cluster, node_id from, node_id to, struct slice message);
     void *filter_state;
+    /* Optional: sees each event, during its node's turn. */
+    void (*on_event)(void *state, node_id id, const struct event *event);
+    void *event_state;
+    uint32_t incarnations[NODE_ID_MAX + 1];
 };
+
+/* Runs until the condition holds, testing it each millisecond, and fails if that takes too long. */
+#define SIM_AWAIT(cluster, limit_ns, condition)                                                    \
+    for (int64_t deadline_ns = sim_now_ns((cluster)->world) + (limit_ns); !(condition);            \
+         sim_run_for((cluster)->world, MILLISECOND)) {                                             \
+        if (sim_now_ns((cluster)->world) >= deadline_ns) {                                         \
+            FAIL("not within %s: %s", #limit_ns, #condition);                                      \
+        }                                                                                          \
+    }
 
 /* Both return once it has settled. */
 struct sim_cluster *sim_cluster_start(unsigned node_count);
@@ -33,8 +46,13 @@ void sim_cluster_settle(struct sim_cluster *cluster);
 /* Kills it first if need be. */
 void sim_cluster_restart(struct sim_cluster *cluster, node_id id, bool wipe);
 void sim_cluster_partition(struct sim_cluster *cluster, struct node_set group);
+void sim_cluster_add_rule(struct sim_cluster *cluster, struct link_rule rule);
 void sim_cluster_cut(struct sim_cluster *cluster, node_id from, node_id to);
+/* Delays every message between nodes by this much, each way. */
+void sim_cluster_delay(struct sim_cluster *cluster, int64_t delay_ns);
 void sim_cluster_heal(struct sim_cluster *cluster);
+/* Starts every node together, as a launcher does. All must be dead. */
+void sim_cluster_start_cold(struct sim_cluster *cluster);
 
 struct node_report sim_cluster_report(struct sim_cluster *cluster, node_id id);
 const node_id *sim_cluster_homes(const struct sim_cluster *cluster, const char *key);
