@@ -17,6 +17,8 @@ foreach(kind unit process)
         set_tests_properties(${name} PROPERTIES LABELS ${kind} TIMEOUT 600)
         if(kind STREQUAL process)
             add_dependencies(${name} ringside)
+            # The long ones start first, so that no core is left idle at the end.
+            set_tests_properties(${name} PROPERTIES COST 1)
         endif()
     endforeach()
 endforeach()

@@ -65,7 +65,7 @@ TEST(the_last_set_wins_whichever_way_a_clock_is_wrong)
         node_id skewed = sim_cluster_stranger(cluster, "k", NODE_NONE);
         node_id other = sim_cluster_stranger(cluster, "k", skewed);
         for (int n = 0; n < 10; n++) {
-            sim_skew(cluster->world, skewed, sign * (n + 1) * HOUR);
+            sim_skew(cluster->world, skewed, HOUR * sign * (n + 1));
             CHECK_TEXT(sim_call(cluster, n % 2 == 0 ? skewed : other, "SET k %d", n), "OK");
             CHECK_TEXT(siblings_in(sim_call(cluster, sim_cluster_homes(cluster, "k")[2], "DGET k")),
                        text_of("[%d]", n));
