@@ -148,6 +148,12 @@ bool segment_create(struct segment *segment, node_id node_count, size_t report_b
         segment->memory = memory == MAP_FAILED ? NULL : memory;
     }
     close(fd);
+    if (failure == EFBIG) {
+        return error_set(error,
+                         "the limit on the size of a file is below the %zu KiB of shared memory "
+                         "that %u nodes need; raise it, as with `ulimit -f unlimited`",
+                         howmany(bytes, 1024), node_count);
+    }
     return failure == 0 ||
            error_set(error,
                      "cannot reserve %zu KiB in /dev/shm for %u nodes: %s; free some room there or "

@@ -111,6 +111,19 @@ TEST(it_runs_with_no_lockable_memory)
     check_serves(cluster);
 }
 
+TEST(a_low_limit_on_file_size_is_enough_or_is_named)
+{
+    limited_resource = RLIMIT_FSIZE;
+    limit = 1 << 20;
+    struct cluster *cluster = cluster_create();
+    run_succeed(start_with(cluster, lower_limit, "16"));
+    cluster_do(cluster, "put", "k", "v");
+    limit = 8 << 10;
+    const struct run *run = start_with(cluster_create(), lower_limit, "16");
+    CHECK_REFUSED(run, "ulimit -f");
+    CHECK(strstr(run->err, "/dev/shm") == NULL);
+}
+
 TEST(a_first_start_that_fails_does_not_bind_the_next)
 {
     struct cluster *cluster = cluster_start("-n", "1", "--temp");
