@@ -96,7 +96,12 @@ static void append_locks(struct buffer *out, const json_t *locks)
         append_number(out, 10, lock, "remaining_ms");
         append_number(out, 8, lock, "waiters");
         buffer_append_text(out, "  ");
-        buffer_append_printable(out, slice_of(json_string_value(name), json_string_length(name)));
+        if (json_is_true(json_object_get(lock, "escaped"))) {
+            buffer_append_text(out, json_string_value(name));
+        } else {
+            buffer_append_printable(out,
+                                    slice_of(json_string_value(name), json_string_length(name)));
+        }
         buffer_append_text(out, "\n");
     }
 }

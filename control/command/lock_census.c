@@ -18,9 +18,10 @@ static json_t *entry_for(json_t *locks, const redisReply *name)
     json_t *entry = json_object_get(locks, buffer_text(&printable));
     if (entry == NULL) {
         json_t *text = json_stringn(name->str, name->len);
-        entry = json_pack("{s:o, s:n, s:n, s:n, s:i, s:[], s:n}", "name",
-                          text != NULL ? text : json_string(buffer_text(&printable)), "holder",
-                          "fence", "remaining_ms", "waiters", 0, "waiting_on", "token");
+        entry = json_pack("{s:o, s:b, s:n, s:n, s:n, s:i, s:[], s:n}", "name",
+                          text != NULL ? text : json_string(buffer_text(&printable)), "escaped",
+                          text == NULL, "holder", "fence", "remaining_ms", "waiters", 0,
+                          "waiting_on", "token");
         json_object_set_new(locks, buffer_text(&printable), entry);
     }
     buffer_free(&printable);

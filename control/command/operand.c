@@ -26,8 +26,9 @@ static bool check_chance(const char *word, struct error *error)
 static bool check_offset(const char *word, struct error *error)
 {
     return quantity_offset(word, &(int64_t){0}) ||
-           error_set(error, "%s is no offset; write it with its unit, such as +10m or -250ms",
-                     word_quote(word).text);
+           error_set(error,
+                     "%s is no offset; write at most %s, with its unit, such as +10m or -250ms",
+                     word_quote(word).text, duration_format(DURATION_MAX).text);
 }
 
 const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {

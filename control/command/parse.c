@@ -129,6 +129,11 @@ static bool check_whole(const struct parser *parser)
             return point_to_help(parser);
         }
     }
+    const struct option_value *values = command->options.values;
+    if (values[OPTION_SILENT].given && values[OPTION_TERM].given) {
+        return error_set(parser->error, "--term lets a node say goodbye and --silent does not; "
+                                        "choose one");
+    }
     const enum operand_kind *kinds = command_specs[command->id].operands;
     for (size_t i = 0; kinds[i] != OPERAND_END; i++) {
         if (i >= command->operand_count && !operand_specs[kinds[i]].is_optional) {
