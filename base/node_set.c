@@ -36,6 +36,15 @@ node_id node_set_highest(const struct node_set *set)
     return NODE_NONE;
 }
 
+node_id node_set_pick(const struct node_set *set, struct random *random)
+{
+    node_id id = node_set_next(set, NODE_NONE);
+    for (uint64_t skipped = random_below(random, node_set_count(set)); skipped > 0; skipped--) {
+        id = node_set_next(set, id);
+    }
+    return id;
+}
+
 unsigned node_set_count(const struct node_set *set)
 {
     unsigned count = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/codec.h"
+#include "base/random.h"
 
 typedef uint16_t node_id;
 
@@ -44,6 +45,8 @@ node_id node_set_next(const struct node_set *set, node_id after);
 /* The same, but after the highest comes the lowest. */
 node_id node_set_next_around(const struct node_set *set, node_id after);
 node_id node_set_highest(const struct node_set *set);
+/* Any member, each as likely, or NODE_NONE. */
+node_id node_set_pick(const struct node_set *set, struct random *random);
 unsigned node_set_count(const struct node_set *set);
 bool node_set_is_empty(const struct node_set *set);
 bool node_set_equal(const struct node_set *a, const struct node_set *b);

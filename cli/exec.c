@@ -1,8 +1,7 @@
 #include "cli/exec.h"
 
 #include "base/require.h"
-#include "launcher/folder.h"
-#include "launcher/lock.h"
+#include "cli/output.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -81,20 +80,12 @@ static int run_command(const char *program, const char *const *words)
 
 int exec_with_cluster(const struct launcher_options *options, const char *const *words)
 {
-    /* Absolute, because the command and the launcher may each move elsewhere. */
-    const char *parent = getenv("TMPDIR");
-    parent = parent != NULL && parent[0] == '/' ? parent : P_tmpdir;
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s/ringside-XXXXXX", parent);
-    if (mkdtemp(folder) == NULL) {
-        fprintf(stderr, "%s: cannot make a folder in %s: %s; set TMPDIR to another place\n",
-                options->program, parent, strerror(errno));
-        return EXIT_FAILURE;
-    }
     struct launcher_options private = *options;
-    private.folder_name = folder;
-    private.is_private = true;
-    private.options.values[OPTION_TEMP].given = true;
+    char folder[PATH_MAX];
+    struct error error;
+    if (!launcher_make_private(&private, folder, &error)) {
+        return output_complain(options->program, &error, EXIT_FAILURE);
+    }
     private.options.values[OPTION_PORT].given = true;
     if (private.password[0] == '\0') {
         invent_password(private.password);
@@ -109,10 +100,6 @@ int exec_with_cluster(const struct launcher_options *options, const char *const 
         kill(launcher, SIGCONT);
         waitpid(launcher, NULL, 0);
     }
-    /* In case the launcher was killed: its nodes may still be dying. */
-    bool was_running = false;
-    struct error unused;
-    lock_stop_holder(folder, &was_running, &unused);
-    folder_remove_tree(folder);
+    launcher_remove_private(folder);
     return status;
 }

@@ -59,7 +59,8 @@ static void run_command(struct control_client *client)
     struct action_result refusal = {.failed = true,
                                     .error = {"a launcher cannot run that command"}};
     if (command_parse(client->words.items[0], client->words.items + 1, &command, &refusal.error) &&
-        command_specs[command.id].step != NULL) {
+        command_specs[command.id].step != NULL &&
+        (command_specs[command.id].traits & COMMAND_NEEDS_SCENARIO) == 0) {
         /* The user may have sent a signal of their own just before. */
         supervisor_observe(supervisor);
         client->action = action_start(

@@ -118,6 +118,11 @@ static void detach(struct launcher *launcher)
     close(launcher->ready_pipe);
 }
 
+static void dismiss(void *context)
+{
+    stop(context, "its work is done");
+}
+
 static void become_ready(void *context, const struct action_result *result)
 {
     struct launcher *launcher = context;
@@ -144,7 +149,11 @@ static void become_ready(void *context, const struct action_result *result)
     }
     buffer_free(&line);
     launcher->log.starting_program = NULL;
-    launcher->log.live = launcher->ready_pipe < 0;
+    const struct launcher_guest *guest = &launcher->given.guest;
+    launcher->log.live = launcher->ready_pipe < 0 && guest->begin == NULL;
+    if (guest->begin != NULL) {
+        guest->begin(guest->context, &launcher->supervisor.driver, dismiss, launcher);
+    }
     if (launcher->ready_pipe >= 0) {
         detach(launcher);
     }
@@ -187,6 +196,13 @@ static bool configure(struct launcher *launcher)
     struct launcher_options *given = &launcher->given;
     struct error *error = &launcher->error;
     bool temporary = given->options.values[OPTION_TEMP].given;
+    if (given->options.values[OPTION_NODES].number > OPTIONS_REAL_NODES_MAX) {
+        error_set(error,
+                  "-n takes a whole number from 1 to %d, not %s; the simulator takes up to %d",
+                  OPTIONS_REAL_NODES_MAX, given->options.values[OPTION_NODES].text,
+                  OPTIONS_SIMULATED_NODES_MAX);
+        return fail(launcher, EXIT_USAGE);
+    }
     /* Wrong options for a new cluster are refused before a folder is made for it. */
     if ((temporary || access(given->folder_name, F_OK) != 0) &&
         !options_to_config(&given->options, &launcher->config, error)) {
@@ -225,6 +241,7 @@ static bool start(struct launcher *launcher)
     struct supervisor *supervisor = &launcher->supervisor;
     *supervisor = (struct supervisor){
         .driver = {.config = config,
+                   .recorder = launcher->given.guest.recorder,
                    .timers = &launcher->log.env.timers,
                    .view.ring = ring_create(&ring)},
         .folder = &launcher->folder,
@@ -275,6 +292,9 @@ int launcher_run(const struct launcher_options *options, int ready_pipe)
 
     if (configure(&launcher) && (start(&launcher) || fail(&launcher, EXIT_FAILURE))) {
         serve(&launcher);
+    }
+    if (launcher.ready && options->guest.end != NULL) {
+        options->guest.end(options->guest.context);
     }
     supervisor_close(&launcher.supervisor);
     if (launcher.claimed) {

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "control/command/command.h"
+#include "control/command/driver.h"
 
+#include <limits.h>
 #include <sys/types.h>
 
 enum {
@@ -20,6 +22,15 @@ struct launcher_options {
     /* The folder is the launcher's alone, and goes when it does. It prints no ready line, and stops
      * when the process that started it ends. */
     bool is_private;
+    /* Optional: once the cluster is ready, `begin` is given its driver, which records here. The
+     * launcher then prints nothing, and stops when it is told `done`. `end` runs before it does. */
+    struct launcher_guest {
+        struct recorder *recorder;
+        void *context;
+        void (*begin)(void *context, struct driver *driver, void (*done)(void *launcher),
+                      void *launcher);
+        void (*end)(void *context);
+    } guest;
     /* As in fleet_options. */
     char *title;
     size_t title_bytes;
@@ -32,3 +43,11 @@ int launcher_run(const struct launcher_options *options, int ready_pipe);
 
 /* Starts a launcher in a session of its own. Returns 0 once it is ready, or its exit status. */
 int launcher_spawn(const struct launcher_options *options, pid_t *pid, uint16_t *port);
+
+/* Makes a new folder under TMPDIR, whose path it writes to `folder`, and has `options` describe a
+ * private and temporary cluster there. */
+bool launcher_make_private(struct launcher_options *options, char folder[PATH_MAX],
+                           struct error *error);
+
+/* In case its launcher was killed: waits for the nodes to die, and removes the folder. */
+void launcher_remove_private(const char *folder);

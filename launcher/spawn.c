@@ -1,5 +1,8 @@
 #include "launcher/launcher.h"
 
+#include "launcher/folder.h"
+#include "launcher/lock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -50,4 +53,27 @@ int launcher_spawn(const struct launcher_options *options, pid_t *pid, uint16_t 
                 strsignal(WTERMSIG(status)));
     }
     return WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+bool launcher_make_private(struct launcher_options *options, char folder[PATH_MAX],
+                           struct error *error)
+{
+    /* Absolute, because the launcher and its user may each move elsewhere. */
+    const char *parent = getenv("TMPDIR");
+    parent = parent != NULL && parent[0] == '/' ? parent : P_tmpdir;
+    snprintf(folder, PATH_MAX, "%s/ringside-XXXXXX", parent);
+    options->folder_name = folder;
+    options->is_private = true;
+    options->options.values[OPTION_TEMP].given = true;
+    return mkdtemp(folder) != NULL ||
+           error_set(error, "cannot make a folder in %s: %s; set TMPDIR to another place", parent,
+                     strerror(errno));
+}
+
+void launcher_remove_private(const char *folder)
+{
+    bool was_running = false;
+    struct error unused;
+    lock_stop_holder(folder, &was_running, &unused);
+    folder_remove_tree(folder);
 }

@@ -31,6 +31,9 @@ static void note_change(struct supervisor *supervisor)
 static void take_event(struct supervisor *supervisor, node_id id, const struct fleet_news *news)
 {
     const struct event *event = &news->event;
+    if (supervisor->driver.recorder != NULL) {
+        recorder_take_event(supervisor->driver.recorder, id, news->at_ns, event);
+    }
     if (event->kind == EVENT_WARNING) {
         error_set(&supervisor->warning, "node %u: %s", id, event->text);
         driver_notify(&supervisor->driver);
@@ -86,7 +89,7 @@ static void bury(struct supervisor *supervisor, node_id id, int status)
     struct node_view *node = &supervisor->driver.view.nodes[id];
     take_news(supervisor);
     fleet_reaped(supervisor->fleet, id);
-    node->state = NODE_DOWN;
+    driver_bury(&supervisor->driver, id);
     bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     if (killed || status == 0) {
         env_log(supervisor->env, EVENT_NOTICE, "node %u is down: %s", id,
@@ -212,6 +215,11 @@ static void post_faults(struct driver *driver)
     fleet_set_faults(supervisor_of(driver)->fleet, driver->faults);
 }
 
+static uint64_t messages_sent(struct driver *driver, uint8_t type)
+{
+    return fleet_messages_sent(supervisor_of(driver)->fleet, type);
+}
+
 static uint64_t request_reports(struct driver *driver)
 {
     return fleet_request_reports(supervisor_of(driver)->fleet);
@@ -262,6 +270,7 @@ static const struct driver_operations operations = {
     .resume = resume_node,
     .start = start_nodes,
     .post_faults = post_faults,
+    .messages_sent = messages_sent,
     .request_reports = request_reports,
     .collect_report = collect_report,
     .describe = describe,
@@ -289,6 +298,7 @@ bool supervisor_open(struct supervisor *supervisor, struct fleet_options options
     if (supervisor->fleet == NULL) {
         return false;
     }
+    fleet_set_recording(supervisor->fleet, driver->recorder != NULL);
     driver->faults = &supervisor->faults;
     driver->hits = fleet_fault_hits(supervisor->fleet);
     for (const char *line = fleet_notices(supervisor->fleet); *line != '\0';) {

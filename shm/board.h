@@ -26,4 +26,6 @@ struct board_node {
     /* Written by the node, once its report is newer than that request. */
     _Atomic uint64_t report_answered;
     struct doorbell doorbell;
+    /* Written by each of its processes in turn: messages sent to other nodes, by type. */
+    _Atomic uint64_t sent[UINT8_MAX + 1];
 };

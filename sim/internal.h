@@ -48,6 +48,7 @@ struct sim_node {
     bool ending; /* it dies when its turn ends */
     bool muted;  /* and sends nothing until then */
     bool losing_power;
+    bool is_new; /* it has had no turn yet */
 
     int64_t (*last_arrival_ns)[2]; /* by sender and lane */
     size_t held_bytes;             /* sent to it since it was paused */
@@ -65,6 +66,7 @@ struct sim_world {
     struct random random;
     uint64_t digest;
     uint64_t messages_sent;
+    uint64_t messages_by_type[UINT8_MAX + 1];
     struct link_faults faults;
     struct link_hits hits;
 };
@@ -104,6 +106,8 @@ void sim_end_process(struct sim_node *node);
 /* network.c */
 void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct slice message);
 void sim_network_announce_death(struct sim_node *node);
+/* As a real node does, one that starts finds out who is dead already. */
+void sim_network_list_the_dead(struct sim_node *node);
 void sim_network_post_terminate(struct sim_node *node);
 /* Clients and files must have left the inbox. */
 void sim_network_discard_inbox(struct sim_node *node);

@@ -28,7 +28,7 @@ static void post_packet(const struct sim_node *sender, struct sim_node *receiver
         .arrival = timer_make(deliver, packet),
         .receiver = receiver,
         .from = sender->id,
-        .incarnation = sender->env.incarnation,
+        .incarnation = sender->starts,
         .size = bytes.size,
     };
     memcpy(packet->bytes, bytes.data, bytes.size);
@@ -90,6 +90,7 @@ void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct sl
         return;
     }
     world->messages_sent++;
+    world->messages_by_type[message.data[0]] += to != sender->id;
     sim_record(sender, SIM_HAPPENED_MESSAGE, to, message);
     if (options->filter != NULL && !options->filter(options->context, sender->id, to, message)) {
         return;
@@ -110,15 +111,26 @@ void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct sl
     post_packet(sender, receiver, deliver_message, message, *last_ns);
 }
 
+static void tell_of_death(const struct sim_node *dead, struct sim_node *observer)
+{
+    struct sim_world *world = observer->world;
+    if (dead->state == SIM_DEAD && dead->starts > 0 && observer->state != SIM_DEAD &&
+        !link_faults_hide_death(&world->faults, dead->id, dead->starts, observer->id)) {
+        post_packet(dead, observer, deliver_death, slice_of_text(""), sim_arrival_ns(world, 0));
+    }
+}
+
 void sim_network_announce_death(struct sim_node *node)
 {
-    struct sim_world *world = node->world;
-    for (node_id id = 1; id <= (node_id)world->options.node_count; id++) {
-        if (world->nodes[id].state != SIM_DEAD &&
-            !link_faults_hide_death(&world->faults, node->id, node->env.incarnation, id)) {
-            post_packet(node, &world->nodes[id], deliver_death, slice_of_text(""),
-                        sim_arrival_ns(world, 0));
-        }
+    for (node_id id = 1; id <= (node_id)node->world->options.node_count; id++) {
+        tell_of_death(node, &node->world->nodes[id]);
+    }
+}
+
+void sim_network_list_the_dead(struct sim_node *node)
+{
+    for (node_id id = 1; id <= (node_id)node->world->options.node_count; id++) {
+        tell_of_death(&node->world->nodes[id], node);
     }
 }
 

@@ -76,6 +76,7 @@ bool sim_start(struct sim_world *world, node_id id)
     node->last_arrival_ns =
         memory_zeroed(world->options.node_count + 1, sizeof *node->last_arrival_ns);
     node->failure.text[0] = '\0';
+    node->is_new = true;
     set_state(node, SIM_RUNNING);
 
     struct sim_node *interrupted = world->in_turn;
@@ -108,6 +109,10 @@ void sim_end_process(struct sim_node *node)
     free(node->last_arrival_ns);
     node->handler = (struct env_handler){0};
     node->ending = node->muted = node->losing_power = false;
+    const struct sim_options *options = &node->world->options;
+    if (options->ended != NULL) {
+        options->ended(options->context, node->id);
+    }
 }
 
 void sim_kill(struct sim_world *world, node_id id, bool silent)

@@ -34,6 +34,10 @@ void sim_take_turn(void *context)
     struct sim_node *node = context;
     struct sim_world *world = node->world;
     sim_record(node, SIM_HAPPENED_TURN, 0, (struct slice){0});
+    if (node->is_new) {
+        node->is_new = false;
+        sim_network_list_the_dead(node);
+    }
     world->in_turn = node;
     while (!node->muted && timer_heap_fire_one(&node->inbox, world->now_ns)) {
     }
@@ -90,4 +94,11 @@ bool sim_run_until(struct sim_world *world, int64_t limit_ns, bool (*reached)(vo
         }
     }
     return true;
+}
+
+void sim_run_until_set(struct sim_world *world, const bool *flag)
+{
+    while (!*flag) {
+        REQUIRE(step(world, NEVER));
+    }
 }

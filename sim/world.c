@@ -90,3 +90,8 @@ uint64_t sim_messages_sent(const struct sim_world *world)
 {
     return world->messages_sent;
 }
+
+uint64_t sim_messages_of_type(const struct sim_world *world, uint8_t type)
+{
+    return world->messages_by_type[type];
+}

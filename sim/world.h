@@ -21,6 +21,8 @@ struct sim_options {
     bool (*boot)(void *context, struct env *env, struct env_handler *handler, struct error *error);
     /* Optional. */
     void (*event)(void *context, node_id id, const struct event *event);
+    /* Optional: a node has died, for whatever reason. */
+    void (*ended)(void *context, node_id id);
     /* Optional: sees each message as it is sent, and returns false to lose it. */
     bool (*filter)(void *context, node_id from, node_id to, struct slice message);
 };
@@ -41,6 +43,8 @@ void sim_run_for(struct sim_world *world, int64_t duration_ns);
 /* Asks `reached` before the first step and after each one. False if `limit_ns` went by first. */
 bool sim_run_until(struct sim_world *world, int64_t limit_ns, bool (*reached)(void *context),
                    void *context);
+/* With no limit, so something must be bound to set the flag. */
+void sim_run_until_set(struct sim_world *world, const bool *flag);
 /* Timers of whoever drives the world, on true time. */
 struct timer_heap *sim_timers(struct sim_world *world);
 
@@ -70,3 +74,5 @@ struct link_hits *sim_hits(struct sim_world *world);
 uint64_t sim_digest(const struct sim_world *world);
 /* How many messages nodes have sent, lost ones included. */
 uint64_t sim_messages_sent(const struct sim_world *world);
+/* Those of one type, but for what a node sends itself. */
+uint64_t sim_messages_of_type(const struct sim_world *world, uint8_t type);

@@ -25,6 +25,8 @@ enum promise {
     PROMISE_COUNT,
 };
 
+#define PROMISE_NAMES "K1 to K7, E1 to E3 and L1 to L3"
+
 /* "K1", and "durable". */
 const char *promise_name(enum promise promise);
 const char *promise_title(enum promise promise);

@@ -79,7 +79,7 @@ static void check_copies(struct judge *judge, struct subject subject)
     int64_t written_ns = 0;
     for (size_t i = 0; i < subject.count; i++) {
         const struct operation *operation = subject.operations[i];
-        if (operation_is_write(operation)) {
+        if (operation_is_write(operation) || operation_is(operation, "FLUSHALL")) {
             written_ns = MAX(written_ns, operation->time.end_ns);
             first_home = NULL;
         } else if (operation->reply != REPLY_LIST) {
@@ -105,6 +105,7 @@ static void check_copies(struct judge *judge, struct subject subject)
 
 void check_convergence(struct judge *judge)
 {
-    static const char *const names[] = {"SET", "DPUT", "DEL", "DDEL", "OWNERS", "PEEK", NULL};
+    static const char *const names[] = {"SET",      "DPUT",   "DEL",  "DDEL",
+                                        "FLUSHALL", "OWNERS", "PEEK", NULL};
     judge_each_subject(judge, names, check_copies);
 }

@@ -55,7 +55,8 @@ struct subject {
     size_t count;
 };
 
-/* checker.c: visits each key or lock that an operation with one of these names is about. */
+/* checker.c: visits each key or lock that an operation with one of these names is about.
+ * A FLUSHALL is about each. */
 void judge_each_subject(struct judge *judge, const char *const *names,
                         void (*visit)(struct judge *judge, struct subject subject));
 

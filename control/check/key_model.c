@@ -9,11 +9,12 @@ struct change *key_model_writer(const struct key_model *model, const char *value
 static bool describe_change(const struct operation *operation, struct change *change)
 {
     bool has_value = operation_is(operation, "SET") || operation_is(operation, "DPUT");
+    bool is_flush = operation_is(operation, "FLUSHALL");
     *change = (struct change){
         .operation = operation,
-        .plain = operation_is(operation, "SET") || operation_is(operation, "DEL"),
+        .plain = operation_is(operation, "SET") || operation_is(operation, "DEL") || is_flush,
     };
-    size_t needed = 1 + (size_t)has_value + (size_t)!change->plain;
+    size_t needed = (size_t)!is_flush + (size_t)has_value + (size_t)!change->plain;
     if ((!has_value && !change->plain && !operation_is(operation, "DDEL")) ||
         operation->arguments.count < needed) {
         return false;

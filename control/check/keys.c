@@ -330,6 +330,7 @@ static void check_key(struct judge *judge, struct subject subject)
 
 void check_keys(struct judge *judge)
 {
-    static const char *const names[] = {"GET", "DGET", "SET", "DPUT", "DEL", "DDEL", NULL};
+    static const char *const names[] = {"GET", "DGET", "SET",      "DPUT",
+                                        "DEL", "DDEL", "FLUSHALL", NULL};
     judge_each_subject(judge, names, check_key);
 }

@@ -87,6 +87,10 @@ static void wake(void *context)
 {
     struct action *action = context;
     if (advance(action)) {
+        if (action->driver->recorder != NULL && !action->result.failed) {
+            action_record(action);
+        }
+        action->result.nodes = action->nodes;
         action->done(action->context, &action->result);
         action_cancel(action);
     }

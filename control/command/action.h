@@ -9,6 +9,7 @@ struct action_result {
     struct error error;
     /* What it says to a person, without a final newline. For `get` it is the value. */
     struct buffer text;
+    struct node_set nodes; /* those that the command named */
     /* What --json prints, or null. A failure may have one too. */
     json_t *report;
 };

@@ -16,10 +16,20 @@ struct caller {
     struct driver_stream *stream;
     redisReader *replies;
     bool awaits_authentication;
+
+    uint32_t client;  /* in the history; 0 if it is not recorded */
+    size_t operation; /* the place there of the one that is unanswered, plus one */
+    bool awaits_fullness;
+    redisReply *answer; /* held until then */
 };
 
-/* False if the node takes no connection. */
-bool caller_open(struct caller *caller, struct driver *driver, node_id node, struct timer *wake);
+/* The number of a new client in the history, or 0 if the driver does not record. */
+uint32_t caller_enrol(struct driver *driver);
+
+/* False if the node takes no connection. Client 0 is not recorded. */
+bool caller_open(struct caller *caller, struct driver *driver, node_id node, uint32_t client,
+                 struct timer *wake);
+/* What is unanswered stays in the history as unknown. */
 void caller_close(struct caller *caller);
 
 /* `words` ends with a null. */

@@ -32,7 +32,18 @@ enum command_id {
     COMMAND_GET,
     COMMAND_DEL,
     COMMAND_WHERE,
+    COMMAND_RUN,
+    COMMAND_SIM,
+    COMMAND_CHECK,
     COMMAND_HELP,
+    COMMAND_LOAD,
+    COMMAND_SLEEP,
+    COMMAND_ACQUIRE,
+    COMMAND_RELEASE,
+    COMMAND_MARK,
+    COMMAND_EXPECT,
+    COMMAND_POWER_CUT,
+    COMMAND_DISK,
     COMMAND_COUNT,
 };
 
@@ -41,7 +52,14 @@ enum {
     COMMAND_OPERANDS_MAX = 256,
 };
 
+enum command_trait {
+    COMMAND_IS_FAULT = 1 << 0, /* or a repair: a history lists it */
+    COMMAND_NEEDS_SCENARIO = 1 << 1,
+    COMMAND_NEEDS_SIMULATOR = 1 << 2,
+};
+
 struct action;
+struct command;
 
 struct command_spec {
     const char *name;
@@ -49,8 +67,11 @@ struct command_spec {
     /* Does what can be done now, and returns true when the command is over. */
     bool (*step)(struct action *action);
     option_set options;
+    /* Optional: checks the words against each other. */
+    bool (*check)(const struct command *command, struct error *error);
     const char *summary;
     const char *details;
+    unsigned traits;
 };
 
 extern const struct command_spec command_specs[COMMAND_COUNT];
@@ -76,6 +97,9 @@ option_set command_options(enum command_id id);
 
 /* What the command's operand number `index` is, counting from 0; OPERAND_END if it has none. */
 enum operand_kind command_operand_kind(enum command_id id, size_t index);
+
+/* Its words again, options last. */
+void command_format(struct buffer *out, const struct command *command);
 
 /* As "cluster kill NODES". */
 void command_synopsis(struct buffer *out, const char *program, enum command_id id);

@@ -8,6 +8,18 @@ void driver_notify(struct driver *driver)
     }
 }
 
+void driver_bury(struct driver *driver, node_id id)
+{
+    struct node_view *node = &driver->view.nodes[id];
+    int64_t now_ns = driver_now_ns(driver);
+    node->state = NODE_DOWN;
+    if (driver->recorder != NULL) {
+        recorder_take_death(
+            driver->recorder, id,
+            (struct period){node->killed_ns != 0 ? node->killed_ns : now_ns, now_ns});
+    }
+}
+
 void driver_post_faults(struct driver *driver)
 {
     struct cluster_view *view = &driver->view;

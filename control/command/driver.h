@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/link_faults.h"
+#include "control/check/recorder.h"
 #include "control/command/view.h"
 
 #include <jansson.h>
@@ -35,6 +36,13 @@ struct driver_operations {
     /* Puts `faults` in force before it returns. */
     void (*post_faults)(struct driver *driver);
 
+    /* How many messages of this type the nodes have sent each other, lost ones included. */
+    uint64_t (*messages_sent)(struct driver *driver, uint8_t type);
+
+    /* Null unless the driver is simulated. A power cut may be given a node that is down. */
+    void (*cut_power)(struct driver *driver, node_id id);
+    void (*impair_disk)(struct driver *driver, node_id id, int64_t slowness_ns, bool is_full);
+
     /* Asks every node for a fresh report. Returns a number for the request. */
     uint64_t (*request_reports)(struct driver *driver);
     /* False until the node has answered that request. Then its report is in `view`. */
@@ -61,6 +69,9 @@ struct driver {
     struct cluster_view view;
     struct link_faults *faults; /* see driver_post_faults */
     struct link_hits *hits;
+    struct node_set impaired_disks;
+    uint64_t marked_messages[UINT8_MAX + 1]; /* `messages_sent` at the last `mark` */
+    struct recorder *recorder;               /* null unless a scenario is being played */
     struct timer_heap *timers;
     LIST_HEAD(, driver_waiter) waiters;
 };
@@ -72,6 +83,9 @@ static inline int64_t driver_now_ns(struct driver *driver)
 
 /* For implementations: `view` has changed, or a report has come. */
 void driver_notify(struct driver *driver);
+
+/* For implementations, when they have passed on all its events. */
+void driver_bury(struct driver *driver, node_id id);
 
 /* Call it after changing `faults`. */
 void driver_post_faults(struct driver *driver);

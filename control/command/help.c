@@ -28,6 +28,7 @@ static void list_commands(struct buffer *out)
 {
     buffer_append_text(out, "\nCommands:\n");
     for (enum command_id id = 0; id < COMMAND_COUNT; id++) {
+        buffer_append_text(out, id == COMMAND_LOAD ? "\nOnly in scenario files:\n" : "");
         size_t line_start = out->size;
         buffer_printf(out, "  %s", id != COMMAND_FOREGROUND ? command_specs[id].name : "(none)");
         append_operands(out, id);
@@ -87,4 +88,13 @@ void command_help(struct buffer *out, const char *program, enum command_id id)
                       spec->operands[0] == OPERAND_FROM ? "FROM and TO are" : "NODES is");
     }
     list_options(out, command_options(id));
+}
+
+void command_format(struct buffer *out, const struct command *command)
+{
+    buffer_append_text(out, command_specs[command->id].name);
+    for (size_t i = 0; i < command->operand_count; i++) {
+        buffer_printf(out, " %s", command->operands[i]);
+    }
+    options_format(out, &command->options, command_options(command->id));
 }

@@ -42,7 +42,7 @@ bool action_poll(struct action *action, const struct node_set *nodes, const char
         poll->began_ns = driver_now_ns(action->driver);
         NODE_SET_FOREACH (id, nodes) {
             struct caller caller;
-            if (caller_open(&caller, action->driver, id, &action->waiter.wake)) {
+            if (caller_open(&caller, action->driver, id, 0, &action->waiter.wake)) {
                 caller_ask(&caller, words);
                 ARRAY_PUSH(&poll->callers, caller);
             }
@@ -94,7 +94,8 @@ static bool begin_call(struct action *action, const char *const *words)
                             node_state_name(state), action->command.program,
                             state == NODE_DOWN ? "restart" : "resume", id);
     }
-    if (!caller_open(&action->caller, action->driver, id, &action->waiter.wake)) {
+    if (!caller_open(&action->caller, action->driver, id, caller_enrol(action->driver),
+                     &action->waiter.wake)) {
         return !action_fail(action, "node %u takes no connection; try another with --via", id);
     }
     action->asked_ns = driver_now_ns(action->driver);

@@ -1,6 +1,8 @@
 /* kill, restart, pause and resume. Each returns when the change is in force. */
 #include "control/command/steps.h"
 
+#include "control/command/quantity.h"
+
 #define SIGNAL_PATIENCE_NS (30 * SECOND)
 
 enum {
@@ -87,6 +89,13 @@ bool step_resume(struct action *action)
     return change_the_living(action, NODE_UP, action->driver->operations->resume, "resumed");
 }
 
+static void kill_node(struct driver *driver, node_id id)
+{
+    struct node_view *node = &driver->view.nodes[id];
+    node->killed_ns = node->killed_ns != 0 ? node->killed_ns : driver_now_ns(driver);
+    driver->operations->kill(driver, id);
+}
+
 /* A paused node would hold the signal until it was resumed. */
 static void terminate(struct driver *driver, node_id id)
 {
@@ -106,8 +115,7 @@ bool step_kill(struct action *action)
         }
         driver_post_faults(driver);
     }
-    return bring_to(action, NODE_DOWN,
-                    options[OPTION_TERM].given ? terminate : driver->operations->kill) &&
+    return bring_to(action, NODE_DOWN, options[OPTION_TERM].given ? terminate : kill_node) &&
            report_change(action, "killed");
 }
 
@@ -132,7 +140,7 @@ bool step_restart(struct action *action)
 {
     struct driver *driver = action->driver;
     while (action->phase != PHASE_STARTED) {
-        if (!bring_to(action, NODE_DOWN, driver->operations->kill) || action->result.failed) {
+        if (!bring_to(action, NODE_DOWN, kill_node) || action->result.failed) {
             return action->result.failed;
         }
         struct node_set down = named_and_down(action);
@@ -147,4 +155,31 @@ bool step_restart(struct action *action)
         }
     }
     return await_start(action);
+}
+
+bool step_power_cut(struct action *action)
+{
+    NODE_SET_FOREACH (id, &action->nodes) {
+        action->driver->operations->cut_power(action->driver, id);
+    }
+    return report_change(action, "cut the power of");
+}
+
+/* With no state it mends them. */
+bool step_disk(struct action *action)
+{
+    struct driver *driver = action->driver;
+    int64_t slowness_ns = 0;
+    bool is_full = false;
+    if (action->command.operands[1] != NULL) {
+        quantity_disk_state(action->command.operands[1], &slowness_ns, &is_full);
+    }
+    bool is_impaired = is_full || slowness_ns > 0;
+    NODE_SET_FOREACH (id, &action->nodes) {
+        driver->operations->impair_disk(driver, id, slowness_ns, is_full);
+        (is_impaired ? node_set_add : node_set_remove)(&driver->impaired_disks, id);
+    }
+    return report_change(action, is_full       ? "filled the disk of"
+                                 : is_impaired ? "slowed the disk of"
+                                               : "mended the disk of");
 }

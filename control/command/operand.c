@@ -31,6 +31,13 @@ static bool check_offset(const char *word, struct error *error)
                      word_quote(word).text, duration_format(DURATION_MAX).text);
 }
 
+static bool check_disk_state(const char *word, struct error *error)
+{
+    return quantity_disk_state(word, &(int64_t){0}, &(bool){false}) ||
+           error_set(error, "a disk is full, ok, or slow by a duration such as 50ms, not %s",
+                     word_quote(word).text);
+}
+
 const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
     [OPERAND_END] = {"", .is_optional = true},
     [OPERAND_NODES] = {"NODES", check_nodes, .names_nodes = true},
@@ -42,6 +49,10 @@ const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
     [OPERAND_OFFSET] = {"OFFSET", .check = check_offset},
     [OPERAND_KEY] = {.name = "KEY"},
     [OPERAND_VALUE] = {.name = "VALUE"},
+    [OPERAND_LOCK] = {.name = "LOCK"},
+    [OPERAND_FILE] = {.name = "FILE"},
+    [OPERAND_DISK_STATE] = {"STATE", .check = check_disk_state},
+    [OPERAND_EXPECTATION] = {"WHAT...", .repeats = true},
     [OPERAND_TOPIC] = {"[COMMAND]", .is_optional = true},
     [OPERAND_PROGRAM] = {.name = "-- COMMAND..."},
 };

@@ -14,6 +14,10 @@ enum operand_kind {
     OPERAND_OFFSET,
     OPERAND_KEY,
     OPERAND_VALUE,
+    OPERAND_LOCK,
+    OPERAND_FILE,
+    OPERAND_DISK_STATE,
+    OPERAND_EXPECTATION,
     OPERAND_TOPIC,
     OPERAND_PROGRAM, /* and every word after it */
     OPERAND_KIND_COUNT,

@@ -79,6 +79,14 @@ static bool parse_drift(const struct option_spec *spec, struct option_value *val
                      spec->name, QUANTITY_DRIFT_MAX_PPM, word_quote(value->text).text);
 }
 
+static bool parse_range(const struct option_spec *spec, struct option_value *value,
+                        struct error *error)
+{
+    return quantity_range(value->text, &value->number, &(uint64_t){0}) ||
+           error_set(error, "%s takes a range such as 1-1000, not %s", spec->name,
+                     word_quote(value->text).text);
+}
+
 static bool parse_types(const struct option_spec *spec, struct option_value *value,
                         struct error *error)
 {
@@ -133,8 +141,8 @@ static bool parse_weights(const struct option_spec *spec, struct option_value *v
 #define CHOICE(choices) .operand = (choices), .parse = parse_choice
 
 const struct option_spec option_specs[OPTION_COUNT] = {
-    [OPTION_NODES] = {"-n", "--nodes", NUMBER("N", 1, 256), .fallback = "5", .stored = true,
-                      .help = "how many nodes, from 1 to 256"},
+    [OPTION_NODES] = {"-n", "--nodes", NUMBER("N", 1, OPTIONS_SIMULATED_NODES_MAX), .fallback = "5",
+                      .stored = true, .help = "how many nodes, from 1 to 256, or 1000 simulated"},
     [OPTION_TEMP] = {"--temp", .help = "start empty, sync nothing, discard the data at the end"},
     [OPTION_FSYNC] = {"--fsync", CHOICE("always|off"), .fallback = "always",
                       .help = "sync each write before acknowledging it"},
@@ -179,6 +187,25 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_DRIFT] = {"--drift", .operand = "100ppm", .parse = parse_drift,
                       .help = "the clocks also run fast, or with a minus sign slow"},
     [OPTION_FLUSH] = {"--flush", .help = "also delete every key"},
+    [OPTION_SIM] = {"--sim", .help = "in the simulator, in virtual time"},
+    [OPTION_SEEDS] = {"--seeds", .operand = "A-B", .parse = parse_range,
+                      .help = "every seed from A to B"},
+    [OPTION_JOBS] = {"--jobs", "-j", NUMBER("J", 1, 1024),
+                     .help = "how many to run at once; one for each core if omitted"},
+    [OPTION_KEEP_GOING] = {"--keep-going", .help = "go on after a seed has failed"},
+    [OPTION_PRINT] = {"--print", .help = "print the seed's scenario, and do not run it"},
+    [OPTION_HISTORY] = {"--history", .operand = "FILE", .parse = parse_path,
+                        .help = "write what happened there, as JSON Lines"},
+    [OPTION_CLIENTS] = {"--clients", NUMBER("N", 1, 1000), .fallback = "8",
+                        .help = "how many clients"},
+    [OPTION_KEYS] = {"--keys", NUMBER("N", 0, 1000000000), .fallback = "1000",
+                     .help = "how many keys they use"},
+    [OPTION_LOCKS] = {"--locks", NUMBER("N", 0, 100000), .fallback = "0",
+                      .help = "how many locks they contend for"},
+    [OPTION_RATE] = {"--rate", NUMBER("N", 0, 10000000), .fallback = "1000",
+                     .help = "requests on keys each second, in all; 0 for no limit"},
+    [OPTION_LEASE] = {"--lease", DURATION, .fallback = "5s", .help = "how long the grant lasts"},
+    [OPTION_WAIT] = {"--wait", DURATION, .help = "give up if the lock is not granted by then"},
     [OPTION_VIA] = {"--via", .operand = "NODE", .parse = parse_node,
                     .help = "the node to ask; one of the key's homes if omitted"},
     [OPTION_JSON] = {"--json", .help = "print JSON"},
@@ -211,4 +238,24 @@ struct options options_default(void)
 bool options_chose(const struct options *options, enum option_id id, const char *choice)
 {
     return strcasecmp(options->values[id].text, choice) == 0;
+}
+
+void options_overlay(struct options *options, const struct options *later, option_set chosen)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (later->values[id].given && (chosen & OPTION_BIT(id)) != 0) {
+            options->values[id] = later->values[id];
+        }
+    }
+}
+
+void options_format(struct buffer *out, const struct options *options, option_set chosen)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        const struct option_value *value = &options->values[id];
+        if (value->given && (chosen & OPTION_BIT(id)) != 0) {
+            buffer_printf(out, " %s%s%s", option_specs[id].name, value->text != NULL ? " " : "",
+                          value->text != NULL ? value->text : "");
+        }
+    }
 }

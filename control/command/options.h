@@ -35,6 +35,18 @@ enum option_id {
     OPTION_DROP_COUNT,
     OPTION_DRIFT,
     OPTION_FLUSH,
+    OPTION_SIM,
+    OPTION_SEEDS,
+    OPTION_JOBS,
+    OPTION_KEEP_GOING,
+    OPTION_PRINT,
+    OPTION_HISTORY,
+    OPTION_CLIENTS,
+    OPTION_KEYS,
+    OPTION_LOCKS,
+    OPTION_RATE,
+    OPTION_LEASE,
+    OPTION_WAIT,
     OPTION_VIA,
     OPTION_JSON,
     OPTION_DIR,
@@ -48,6 +60,14 @@ typedef unsigned __int128 option_set;
 #define OPTION_BIT(id) ((option_set)1 << (id))
 /* Those that describe a new cluster. */
 #define OPTIONS_OF_START (OPTION_BIT(OPTION_TIMEOUT) - 1)
+
+/* Those of them that mean something without processes. */
+#define OPTIONS_OF_NODES (OPTION_BIT(OPTION_IO) - 1)
+
+enum {
+    OPTIONS_REAL_NODES_MAX = 256,
+    OPTIONS_SIMULATED_NODES_MAX = 1000,
+};
 
 struct option_value {
     bool given;
@@ -80,6 +100,12 @@ struct options options_default(void);
 
 /* Keeps `text`, which is null for a flag. */
 bool options_set(struct options *options, enum option_id id, const char *text, struct error *error);
+
+/* Takes over those of `chosen` that were given in `later`. */
+void options_overlay(struct options *options, const struct options *later, option_set chosen);
+
+/* Appends those of `chosen` that were given, each after a space. */
+void options_format(struct buffer *out, const struct options *options, option_set chosen);
 
 bool options_chose(const struct options *options, enum option_id id, const char *choice);
 

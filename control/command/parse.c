@@ -141,7 +141,8 @@ static bool check_whole(const struct parser *parser)
             return refuse_operands(parser);
         }
     }
-    return true;
+    return command_specs[command->id].check == NULL ||
+           command_specs[command->id].check(command, parser->error);
 }
 
 /* A negative number is a value, and so is a lone dash. */

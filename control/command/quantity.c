@@ -51,6 +51,24 @@ bool quantity_drift(const char *text, int64_t *drift_ppb)
     return true;
 }
 
+bool quantity_disk_state(const char *text, int64_t *slowness_ns, bool *is_full)
+{
+    *slowness_ns = 0;
+    *is_full = strcasecmp(text, "full") == 0;
+    return *is_full || strcasecmp(text, "ok") == 0 || duration_parse(text, slowness_ns);
+}
+
+bool quantity_range(const char *text, uint64_t *first, uint64_t *last)
+{
+    struct slice end = slice_of_text(text);
+    struct slice start;
+    if (!word_split(&end, '-', &start)) {
+        end = start;
+    }
+    return word_to_number(start, UINT64_MAX, first) && word_to_number(end, UINT64_MAX, last) &&
+           *first <= *last;
+}
+
 static bool add_type(const char *typed, struct link_types *types, struct error *error)
 {
     struct word_guess guess = {.typed = typed};

@@ -16,5 +16,11 @@ bool quantity_offset(const char *text, int64_t *offset_ns);
 /* "100ppm" or "-2.5ppm". */
 bool quantity_drift(const char *text, int64_t *drift_ppb);
 
+/* "full", "ok", or how much longer each sync takes. */
+bool quantity_disk_state(const char *text, int64_t *slowness_ns, bool *is_full);
+
+/* "7", or "1-100" with both ends included. */
+bool quantity_range(const char *text, uint64_t *first, uint64_t *last);
+
 /* Adds the message types that "token,want" names. */
 bool quantity_message_types(const char *text, struct link_types *types, struct error *error);

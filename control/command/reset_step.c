@@ -20,6 +20,11 @@ static bool end_skews(struct action *action)
     return run_on(action, COMMAND_SKEW, link_faults_skewed(action->driver->faults));
 }
 
+static bool mend_disks(struct action *action)
+{
+    return run_on(action, COMMAND_DISK, action->driver->impaired_disks);
+}
+
 static bool resume(struct action *action)
 {
     return run_on(action, COMMAND_RESUME, view_nodes_in(&action->driver->view, NODE_PAUSED));
@@ -54,7 +59,7 @@ static bool settle_after_flush(struct action *action)
 bool step_reset(struct action *action)
 {
     static bool (*const stages[])(struct action * action) = {
-        heal, end_skews, resume, restart, settle, flush, settle_after_flush};
+        heal, end_skews, mend_disks, resume, restart, settle, flush, settle_after_flush};
     for (; action->phase < COUNT_OF(stages) && !action->result.failed; action->phase++) {
         if (!stages[action->phase](action)) {
             return false;

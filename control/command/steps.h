@@ -88,6 +88,9 @@ __attribute__((format(printf, 2, 3))) bool action_fail(struct action *action, co
 /* Appends "node 3" or "nodes 1-8". */
 void action_name_nodes(struct buffer *out, const struct node_set *nodes);
 
+/* Enters an action that has succeeded in the history, if it is a fault or a wait. */
+void action_record(const struct action *action);
+
 /* As `status` lists them. */
 json_t *faults_describe(const struct driver *driver);
 
@@ -111,3 +114,14 @@ bool step_put(struct action *action);
 bool step_get(struct action *action);
 bool step_del(struct action *action);
 bool step_where(struct action *action);
+
+bool step_power_cut(struct action *action);
+bool step_disk(struct action *action);
+
+/* Does nothing but resolve the command's nodes, for whoever runs it. */
+bool step_resolve(struct action *action);
+bool step_sleep(struct action *action);
+bool step_acquire(struct action *action);
+bool step_release(struct action *action);
+bool step_mark(struct action *action);
+bool step_expect(struct action *action);

@@ -1,6 +1,22 @@
+#include "control/command/expectation.h"
 #include "control/command/steps.h"
 
 #define TAKES(name) OPTION_BIT(OPTION_##name)
+
+#define SIMULATED_FAULT (COMMAND_IS_FAULT | COMMAND_NEEDS_SCENARIO | COMMAND_NEEDS_SIMULATOR)
+
+static bool check_sim(const struct command *command, struct error *error)
+{
+    static const enum option_id for_one_seed[] = {OPTION_SEED, OPTION_PRINT, OPTION_HISTORY};
+    const struct option_value *values = command->options.values;
+    for (size_t i = 0; i < COUNT_OF(for_one_seed); i++) {
+        if (values[OPTION_SEEDS].given && values[for_one_seed[i]].given) {
+            return error_set(error, "%s is for one seed, so it does not go with --seeds",
+                             option_specs[for_one_seed[i]].name);
+        }
+    }
+    return true;
+}
 
 const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_FOREGROUND] = {"", .options = OPTIONS_OF_START | TAKES(DIR) | TAKES(VERSION),
@@ -25,40 +41,45 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                                  "is pending."},
     [COMMAND_KILL] = {"kill", .operands = {OPERAND_NODES},
                       .options = TAKES(SILENT) | TAKES(TERM) | TAKES(DIR), .step = step_kill,
-                      .summary = "kill nodes, as SIGKILL does",
+                      .traits = COMMAND_IS_FAULT, .summary = "kill nodes, as SIGKILL does",
                       .details = "A dead node stays dead until it is restarted."},
     [COMMAND_RESTART] = {"restart", .operands = {OPERAND_NODES},
                          .options = TAKES(WIPE) | TAKES(DIR), .step = step_restart,
+                         .traits = COMMAND_IS_FAULT,
                          .summary = "start nodes again, killing them first if need be",
                          .details = "Returns once they have read their data and take requests."},
     [COMMAND_PAUSE] = {"pause", .operands = {OPERAND_NODES}, .options = TAKES(DIR),
-                       .step = step_pause, .summary = "freeze nodes, as SIGSTOP does"},
+                       .step = step_pause, .traits = COMMAND_IS_FAULT,
+                       .summary = "freeze nodes, as SIGSTOP does"},
     [COMMAND_RESUME] = {"resume", .operands = {OPERAND_NODES}, .options = TAKES(DIR),
-                        .step = step_resume, .summary = "let paused nodes go on, as SIGCONT does"},
+                        .step = step_resume, .traits = COMMAND_IS_FAULT,
+                        .summary = "let paused nodes go on, as SIGCONT does"},
     [COMMAND_PARTITION] =
         {"partition", .operands = {OPERAND_GROUPS}, .options = TAKES(DIR), .step = step_partition,
-         .summary = "cut every link between groups of nodes",
+         .traits = COMMAND_IS_FAULT, .summary = "cut every link between groups of nodes",
          .details =
              "Nodes that are not named form one more group. It replaces an earlier partition."},
     [COMMAND_CUT] = {"cut", .operands = {OPERAND_FROM, OPERAND_TO},
                      .options = TAKES(BOTH) | TAKES(DIR), .step = step_cut,
-                     .summary = "lose every message in one direction"},
+                     .traits = COMMAND_IS_FAULT, .summary = "lose every message in one direction"},
     [COMMAND_DELAY] =
-        {"delay", .operands = {OPERAND_FROM, OPERAND_TO, OPERAND_DURATION},
-         .options = TAKES(BOTH) |
-                    TAKES(JITTER) | TAKES(DIR),
-         .step = step_delay, .summary = "delay messages in one direction",
-         .details = "Messages keep their order. A later delay on the same links replaces it."},
+        {
+            "delay", .operands = {OPERAND_FROM, OPERAND_TO, OPERAND_DURATION},
+            .options = TAKES(BOTH) | TAKES(JITTER) | TAKES(DIR), .step = step_delay,
+            .traits = COMMAND_IS_FAULT, .summary = "delay messages in one direction",
+            .details = "Messages keep their order. A later delay on the same links replaces it."},
     [COMMAND_DROP] = {"drop", .operands = {OPERAND_FROM, OPERAND_TO, OPERAND_CHANCE},
                       .options = TAKES(BOTH) | TAKES(TYPE) | TAKES(DROP_COUNT) | TAKES(DIR),
-                      .step = step_drop, .summary = "lose a share of the messages in one direction",
+                      .step = step_drop, .traits = COMMAND_IS_FAULT,
+                      .summary = "lose a share of the messages in one direction",
                       .details = "To lose one token: drop all all 100% --type token --count 1"},
     [COMMAND_SKEW] = {"skew", .operands = {OPERAND_NODES, OPERAND_OFFSET},
                       .options = TAKES(DRIFT) | TAKES(DIR), .step = step_skew,
+                      .traits = COMMAND_IS_FAULT,
                       .summary = "set wall clocks wrong, as by +10m or -1h",
                       .details = "It replaces an earlier skew of those nodes, and 0 ends one. The "
                                  "host's clock is\nnever changed."},
-    [COMMAND_HEAL] = {"heal", .options = TAKES(DIR), .step = step_heal,
+    [COMMAND_HEAL] = {"heal", .options = TAKES(DIR), .step = step_heal, .traits = COMMAND_IS_FAULT,
                       .summary = "end every partition, cut, delay and drop"},
     [COMMAND_RESET] = {"reset", .options = TAKES(FLUSH) | TAKES(TIMEOUT) | TAKES(DIR),
                        .step = step_reset, .summary = "undo every fault, and wait until settled",
@@ -78,7 +99,56 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                      .details = "Prints 1 if it had a value, and 0 if not."},
     [COMMAND_WHERE] = {"where", .operands = {OPERAND_KEY}, .options = TAKES(JSON) | TAKES(DIR),
                        .step = step_where, .summary = "list the nodes that hold a key, in order"},
+    [COMMAND_RUN] = {"run", .operands = {OPERAND_FILE},
+                     .options = TAKES(SIM) | TAKES(HISTORY) | TAKES(JSON) | OPTIONS_OF_NODES |
+                                TAKES(IO) | TAKES(TRANSPORT),
+                     .summary = "play a scenario on a temporary cluster, and check what happened",
+                     .details =
+                         "FILE has one command a line. Options given here replace those of its "
+                         "'start' line.\nExits with 1 if a line fails or a promise is broken."},
+    [COMMAND_SIM] =
+        {"sim",
+         .options = TAKES(SEEDS) | TAKES(JOBS) | TAKES(KEEP_GOING) | TAKES(PRINT) | TAKES(HISTORY) |
+                    TAKES(JSON) | OPTIONS_OF_NODES,
+         .check = check_sim,
+         .summary = "simulate the faults that a seed picks, and check what happened",
+         .details =
+             "The seed picks the size, the workload, the faults, and the options not given "
+             "here.\nA failing seed is shrunk to seed-S.scenario, which 'run --sim' replays."},
+    [COMMAND_CHECK] = {"check", .operands = {OPERAND_FILE}, .options = TAKES(JSON),
+                       .summary = "judge a history that --history wrote",
+                       .details = "Exits with 1 if a promise is broken."},
     [COMMAND_HELP] = {"help", .operands = {OPERAND_TOPIC}, .summary = "explain a command"},
+
+    [COMMAND_LOAD] = {"load",
+                      .options =
+                          TAKES(CLIENTS) | TAKES(KEYS) | TAKES(LOCKS) | TAKES(RATE) | TAKES(VIA),
+                      .step = step_resolve, .traits = COMMAND_NEEDS_SCENARIO,
+                      .summary = "run recorded clients until the end of the file"},
+    [COMMAND_SLEEP] = {"sleep", .operands = {OPERAND_DURATION}, .step = step_sleep,
+                       .traits = COMMAND_NEEDS_SCENARIO, .summary = "let time pass"},
+    [COMMAND_ACQUIRE] = {"acquire", .operands = {OPERAND_LOCK},
+                         .options = TAKES(LEASE) | TAKES(WAIT) | TAKES(VIA), .step = step_acquire,
+                         .traits = COMMAND_NEEDS_SCENARIO, .summary = "take a lock",
+                         .details = "It waits for 30s unless --wait is given."},
+    [COMMAND_RELEASE] = {"release", .operands = {OPERAND_LOCK}, .options = TAKES(VIA),
+                         .step = step_release, .traits = COMMAND_NEEDS_SCENARIO,
+                         .summary = "give back the grant that acquire got last",
+                         .details = "With --via, the last that it got through that node."},
+    [COMMAND_MARK] = {"mark", .step = step_mark, .traits = COMMAND_NEEDS_SCENARIO,
+                      .summary = "count messages from here on, for expect"},
+    [COMMAND_EXPECT] = {"expect", .operands = {OPERAND_EXPECTATION}, .options = TAKES(VIA),
+                        .step = step_expect, .check = expectation_check,
+                        .traits = COMMAND_NEEDS_SCENARIO, .summary = "fail unless something is so",
+                        .details = EXPECTATION_FORMS},
+    [COMMAND_POWER_CUT] = {"powercut", .operands = {OPERAND_NODES}, .step = step_power_cut,
+                           .traits = SIMULATED_FAULT,
+                           .summary =
+                               "kill silently, tearing or losing unsynced writes (--sim only)"},
+    [COMMAND_DISK] = {"disk", .operands = {OPERAND_NODES, OPERAND_DISK_STATE}, .step = step_disk,
+                      .traits = SIMULATED_FAULT,
+                      .summary = "make disks full, slow or ok (--sim only)",
+                      .details = "STATE is full, ok, or a duration that each sync then takes."},
 };
 
 option_set command_options(enum command_id id)

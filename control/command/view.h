@@ -23,6 +23,8 @@ struct node_view {
     /* The nodes with which the network lets it exchange nothing, or only one way. Symmetric. */
     struct node_set cut;
     struct node_report report;
+    /* When it was sent SIGKILL, or 0. */
+    int64_t killed_ns;
     /* Why this incarnation ended by itself, or "". */
     struct error failure;
 };

@@ -48,6 +48,13 @@ bool word_split(struct slice *rest, char separator, struct slice *part)
     return found != NULL;
 }
 
+struct number_word word_of_number(int64_t number)
+{
+    struct number_word word;
+    snprintf(word.text, sizeof word.text, "%lld", (long long)number);
+    return word;
+}
+
 struct quoted_word word_quote(const char *word)
 {
     struct buffer shown = {0};

@@ -16,6 +16,12 @@ bool word_to_decimal(struct slice word, unsigned decimals, uint64_t max, uint64_
  * none, and `part` is then all of `rest`. */
 bool word_split(struct slice *rest, char separator, struct slice *part);
 
+struct number_word {
+    char text[24];
+};
+
+struct number_word word_of_number(int64_t number);
+
 struct quoted_word {
     char text[256];
 };

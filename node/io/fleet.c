@@ -430,3 +430,12 @@ struct link_hits *fleet_fault_hits(const struct fleet *fleet)
 {
     return &segment_board(&fleet->segment)->hits;
 }
+
+uint64_t fleet_messages_sent(const struct fleet *fleet, uint8_t type)
+{
+    uint64_t count = 0;
+    for (node_id id = 1; id <= fleet->segment.node_count; id++) {
+        count += atomic_load(&segment_node(&fleet->segment, id)->sent[type]);
+    }
+    return count;
+}

@@ -125,3 +125,6 @@ void fleet_set_faults(struct fleet *fleet, const struct link_faults *faults);
 
 /* The counters that the nodes share, for link_faults_add and link_faults_hits. */
 struct link_hits *fleet_fault_hits(const struct fleet *fleet);
+
+/* By all nodes to other nodes, since the fleet was created. */
+uint64_t fleet_messages_sent(const struct fleet *fleet, uint8_t type);

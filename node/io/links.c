@@ -58,6 +58,10 @@ void links_send(struct links *links, node_id to, enum env_lane lane, struct slic
         }
         return;
     }
+    _Atomic uint64_t *sent = &segment_node(&setup->segment, setup->id)->sent[message.data[0]];
+    /* It is the only writer, so this needs no locked instruction. */
+    atomic_store_explicit(sent, atomic_load_explicit(sent, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
     struct peer peer = {to, incarnation_of(links, to)};
     lane = message.size > MESSAGE_FAST_BYTES_MAX ? ENV_LANE_BULK : lane;
     const struct link_faults *faults = links_faults(links);

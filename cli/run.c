@@ -1,0 +1,221 @@
+#include "cli/run.h"
+
+#include "cli/output.h"
+#include "control/command/words.h"
+#include "sim/play.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* "-" is standard input. */
+static FILE *open_input(const char *path, struct error *error)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    if (file == NULL) {
+        error_set(error, "cannot read %s: %s", path, strerror(errno));
+    }
+    return file;
+}
+
+static bool read_scenario(const struct command *command, struct scenario *scenario,
+                          struct error *error)
+{
+    const char *path = command->operands[0];
+    FILE *file = open_input(path, error);
+    if (file == NULL) {
+        return false;
+    }
+    struct buffer text = {0};
+    text.size =
+        fread(buffer_reserve(&text, SCENARIO_BYTES_MAX + 1), 1, SCENARIO_BYTES_MAX + 1, file);
+    bool is_read =
+        ferror(file) ? error_set(error, "cannot read %s: %s", path, strerror(errno))
+        : text.size > SCENARIO_BYTES_MAX
+            ? error_set(error, "%s is larger than a scenario may be, %d MiB", path,
+                        SCENARIO_BYTES_MAX >> 20)
+            : scenario_parse(scenario, command->program, path, buffer_slice(&text), error);
+    fclose(file);
+    buffer_free(&text);
+    options_overlay(&scenario->options, &command->options, OPTIONS_OF_START);
+    return is_read;
+}
+
+static void narrate(const struct scenario_line *line, const struct command *command,
+                    const struct action_result *result, int64_t time_ns)
+{
+    struct buffer out = {0};
+    buffer_printf(&out, "%9.3fs  ", (double)time_ns / SECOND);
+    for (struct slice rest = slice_of_text(line->text), part; rest.size > 0;) {
+        bool has_tab = word_split(&rest, '\t', &part);
+        buffer_append_printable(&out, part);
+        buffer_append_text(&out, has_tab ? " " : "");
+    }
+    if (result->failed) {
+        buffer_printf(&out, "  -> %s\n", result->error.text);
+    } else if (result->text.size > 0) {
+        buffer_append_text(&out, "  -> ");
+        buffer_append_printable(&out, buffer_slice(&result->text));
+        buffer_append_text(&out, "\n");
+    } else {
+        buffer_append_text(&out, "\n");
+        output_append_result(&out, command, result);
+    }
+    output_print(command->program, &out);
+}
+
+static bool write_history(const char *path, const struct history *history, struct error *error)
+{
+    FILE *file = fopen(path, "we");
+    bool is_written = file != NULL && history_write(history, file);
+    if (file != NULL && fclose(file) != 0) {
+        is_written = false;
+    }
+    return is_written || error_set(error, "cannot write %s: %s", path, strerror(errno));
+}
+
+int run_conclude(const struct command *command, const struct outcome *outcome)
+{
+    struct buffer out = {0};
+    if (command->options.values[OPTION_JSON].given) {
+        output_append_json(&out, outcome_json(outcome));
+    } else {
+        outcome_describe(&out, outcome);
+    }
+    int status = output_print(command->program, &out);
+    struct error error;
+    const char *history_path = command->options.values[OPTION_HISTORY].text;
+    if (history_path != NULL && !write_history(history_path, &outcome->recorder.history, &error)) {
+        status = output_complain(command->program, &error, EXIT_FAILURE);
+    }
+    if (outcome_fault(outcome, &error) != NULL) {
+        status = output_complain(command->program,
+                                 outcome->failure.text[0] != '\0' ? &outcome->failure : &error,
+                                 EXIT_FAILURE);
+    }
+    return status;
+}
+
+static int conclude_play(const struct command *command, const struct play *play)
+{
+    if (play->narrate != NULL) {
+        putchar('\n');
+    }
+    return run_conclude(command, play->outcome);
+}
+
+struct guest {
+    const struct play *play;
+    struct player *player;
+};
+
+static void begin_play(void *context, struct driver *driver, void (*done)(void *launcher),
+                       void *launcher)
+{
+    struct guest *guest = context;
+    guest->player = player_start(driver, guest->play, done, launcher);
+}
+
+static void end_play(void *context)
+{
+    player_destroy(((struct guest *)context)->player);
+}
+
+static int launch_and_play(const struct command *command, const struct play *play,
+                           struct launcher_options *options)
+{
+    struct guest guest = {.play = play};
+    options->guest =
+        (struct launcher_guest){&play->outcome->recorder, &guest, begin_play, end_play};
+    int status = launcher_run(options, -1);
+    if (status != EXIT_SUCCESS) {
+        return status;
+    }
+    outcome_judge(play->outcome);
+    return conclude_play(command, play);
+}
+
+/* The launcher is a child, so that one of the two is left to remove the folder. */
+static int play_on_processes(const struct command *command, const struct play *play,
+                             struct launcher_options options)
+{
+    const struct scenario *scenario = play->scenario;
+    struct error error;
+    char folder[PATH_MAX];
+    if (scenario->simulated_line != 0) {
+        error_set(&error, "%s:%u: only the simulator can do that; add --sim", scenario->name,
+                  scenario->simulated_line);
+        return output_complain(command->program, &error, EXIT_USAGE);
+    }
+    options.options = scenario->options;
+    if (!launcher_make_private(&options, folder, &error)) {
+        return output_complain(command->program, &error, EXIT_FAILURE);
+    }
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child == 0) {
+        bool is_orphan = prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent;
+        return is_orphan ? EXIT_FAILURE : launch_and_play(command, play, &options);
+    }
+    int status = 0;
+    bool has_exited = child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
+    error_set(&error, "the launcher %s: %s", child < 0 ? "did not start" : "ended",
+              child < 0 ? strerror(errno) : strsignal(WTERMSIG(status)));
+    launcher_remove_private(folder);
+    return has_exited ? WEXITSTATUS(status)
+                      : output_complain(command->program, &error, EXIT_FAILURE);
+}
+
+static bool check_history_path(const struct command *command, struct error *error)
+{
+    const char *path = command->options.values[OPTION_HISTORY].text;
+    struct stat input;
+    struct stat output;
+    return path == NULL || stat(path, &output) != 0 || stat(command->operands[0], &input) != 0 ||
+           input.st_dev != output.st_dev || input.st_ino != output.st_ino ||
+           error_set(error, "--history would overwrite the scenario %s; name another file", path);
+}
+
+int run_scenario(const struct command *command, const struct launcher_options *options)
+{
+    struct scenario scenario = {0};
+    struct outcome outcome = {0};
+    struct play play = {&scenario, &outcome,
+                        command->options.values[OPTION_JSON].given ? NULL : narrate};
+    struct error error;
+    int status = EXIT_USAGE;
+    if (!read_scenario(command, &scenario, &error) || !check_history_path(command, &error)) {
+        status = output_complain(command->program, &error, EXIT_FAILURE);
+    } else if (!command->options.values[OPTION_SIM].given) {
+        status = play_on_processes(command, &play, *options);
+    } else if (sim_play(&play, &error)) {
+        status = conclude_play(command, &play);
+    } else {
+        output_complain(command->program, &error, status);
+    }
+    outcome_free(&outcome);
+    scenario_free(&scenario);
+    return status;
+}
+
+int run_check(const struct command *command)
+{
+    struct outcome outcome = {0};
+    struct error error;
+    FILE *file = open_input(command->operands[0], &error);
+    bool is_read =
+        file != NULL && history_read(&outcome.recorder.history, file, command->operands[0], &error);
+    if (file != NULL) {
+        fclose(file);
+    }
+    if (is_read) {
+        outcome_judge(&outcome);
+    }
+    int status = is_read ? run_conclude(command, &outcome)
+                         : output_complain(command->program, &error, EXIT_FAILURE);
+    outcome_free(&outcome);
+    return status;
+}

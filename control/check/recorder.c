@@ -1,0 +1,127 @@
+#include "control/check/recorder.h"
+
+#include "base/table.h"
+
+struct recorder_entry {
+    int64_t at_ns;
+    int64_t until_ns;
+    node_id node;
+    bool is_death;
+    enum event_kind kind;
+    uint64_t number;
+    const char *name;
+};
+
+void recorder_take_event(struct recorder *recorder, node_id node, int64_t at_ns,
+                         const struct event *event)
+{
+    if (event->kind >= EVENT_LEADERSHIP) {
+        ARRAY_PUSH(&recorder->entries,
+                   (struct recorder_entry){
+                       .at_ns = at_ns,
+                       .until_ns = event->until_ns,
+                       .node = node,
+                       .kind = event->kind,
+                       .number = event->number,
+                       .name = history_keep_text(&recorder->history, event->name),
+                   });
+    }
+}
+
+void recorder_take_death(struct recorder *recorder, node_id node, struct period time)
+{
+    ARRAY_PUSH(&recorder->entries, (struct recorder_entry){.at_ns = time.end_ns,
+                                                           .until_ns = time.start_ns,
+                                                           .node = node,
+                                                           .is_death = true});
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    int64_t a = ((const struct recorder_entry *)left)->at_ns;
+    int64_t b = ((const struct recorder_entry *)right)->at_ns;
+    return (a > b) - (a < b);
+}
+
+/* `latest` is the place of the node's last leadership, plus one. */
+static void follow_leader(struct history *history, const struct recorder_entry *entry,
+                          size_t *latest)
+{
+    struct leadership *last = *latest > 0 ? &history->leaderships.items[*latest - 1] : NULL;
+    if (entry->is_death) {
+        if (last != NULL) {
+            last->time.end_ns = MAX(last->time.start_ns, MIN(last->time.end_ns, entry->until_ns));
+        }
+        *latest = 0;
+    } else if (last != NULL && last->epoch == entry->number &&
+               MIN(entry->at_ns, entry->until_ns) <= last->time.end_ns) {
+        last->time.end_ns = MAX(last->time.start_ns, entry->until_ns);
+    } else {
+        ARRAY_PUSH(&history->leaderships,
+                   (struct leadership){{entry->at_ns, MAX(entry->at_ns, entry->until_ns)},
+                                       entry->node,
+                                       entry->number});
+        *latest = history->leaderships.count;
+    }
+}
+
+struct open_grant {
+    struct table_entry entry;
+    size_t index;
+    bool is_released;
+    uint8_t key[]; /* the fence, then the name */
+};
+
+static void follow_grant(struct history *history, const struct recorder_entry *entry,
+                         struct table *grants)
+{
+    struct slice name = slice_of_text(entry->name);
+    struct open_grant *fresh = memory_zeroed(1, sizeof *fresh + sizeof entry->number + name.size);
+    memcpy(fresh->key, &entry->number, sizeof entry->number);
+    slice_copy_to(fresh->key + sizeof entry->number, name);
+    struct slice key = slice_of(fresh->key, sizeof entry->number + name.size);
+    if (entry->kind == EVENT_LOCK_GRANTED) {
+        fresh->index = history->grants.count;
+        table_add(grants, &fresh->entry, key);
+        ARRAY_PUSH(&history->grants,
+                   (struct grant){{entry->at_ns, MAX(entry->at_ns, entry->until_ns)},
+                                  entry->node,
+                                  entry->name,
+                                  entry->number});
+        return;
+    }
+    /* None is found if its waiter left before the grant was made. */
+    struct table_entry *found = table_find(grants, key);
+    free(fresh);
+    struct open_grant *open = found != NULL ? CONTAINER_OF(found, struct open_grant, entry) : NULL;
+    if (open != NULL && !open->is_released) {
+        int64_t *end_ns = &history->grants.items[open->index].time.end_ns;
+        open->is_released = entry->until_ns <= entry->at_ns;
+        *end_ns = open->is_released ? MIN(*end_ns, entry->at_ns) : MAX(*end_ns, entry->until_ns);
+    }
+}
+
+void recorder_finish(struct recorder *recorder, int64_t now_ns)
+{
+    struct history *history = &recorder->history;
+    size_t latest[NODE_ID_MAX + 1] = {0};
+    struct table grants = {0};
+    history->end_ns = recorder_time_ns(recorder, now_ns);
+    ARRAY_SORT(&recorder->entries, compare_times);
+    for (size_t i = 0; i < recorder->entries.count; i++) {
+        struct recorder_entry entry = recorder->entries.items[i];
+        entry.at_ns = recorder_time_ns(recorder, entry.at_ns);
+        entry.until_ns = recorder_time_ns(recorder, entry.until_ns);
+        if (entry.is_death || entry.kind == EVENT_LEADERSHIP) {
+            follow_leader(history, &entry, &latest[entry.node]);
+        } else {
+            follow_grant(history, &entry, &grants);
+        }
+    }
+    for (struct table_entry *entry = grants.oldest, *next; entry != NULL; entry = next) {
+        next = entry->newer;
+        free(CONTAINER_OF(entry, struct open_grant, entry));
+    }
+    table_free(&grants);
+    ARRAY_FREE(&recorder->entries);
+}

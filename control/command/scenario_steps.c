@@ -1,0 +1,87 @@
+/* The small commands that only scenarios have. */
+#include "control/command/steps.h"
+
+#define ACQUIRE_WAIT_NS (30 * SECOND)
+
+bool step_resolve(struct action *action)
+{
+    (void)action;
+    return true;
+}
+
+bool step_sleep(struct action *action)
+{
+    int64_t duration_ns = 0;
+    duration_parse(action->command.operands[0], &duration_ns);
+    return action_is_due(action, action->began_ns + duration_ns);
+}
+
+bool step_mark(struct action *action)
+{
+    struct driver *driver = action->driver;
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        driver->marked_messages[type] = driver->operations->messages_sent(driver, (uint8_t)type);
+    }
+    return true;
+}
+
+bool step_acquire(struct action *action)
+{
+    const struct option_value *options = action->command.options.values;
+    const char *name = action->command.operands[0];
+    int64_t wait_ns =
+        options[OPTION_WAIT].given ? (int64_t)options[OPTION_WAIT].number : ACQUIRE_WAIT_NS;
+    struct number_word lease = word_of_number((int64_t)options[OPTION_LEASE].number / MILLISECOND);
+    struct number_word wait = word_of_number(wait_ns / MILLISECOND);
+    redisReply *reply = action_call(action, WORDS("LOCK", name, lease.text, "WAIT", wait.text),
+                                    wait_ns + REPLY_PATIENCE_NS);
+    if (reply == NULL) {
+        return action->result.failed;
+    }
+    if (reply->type == REDIS_REPLY_NIL) {
+        action_fail(action, "the lock %s was not granted within %s", word_quote(name).text,
+                    duration_format(wait_ns).text);
+    } else {
+        buffer_printf(&action->result.text, "fence %lld", reply->integer);
+    }
+    freeReplyObject(reply);
+    return true;
+}
+
+/* 0 if there is none. */
+static int64_t last_fence(const struct action *action, const char *name)
+{
+    const struct history *history = &action->driver->recorder->history;
+    const struct operation *last = NULL;
+    for (size_t i = 0; i < history->operations.count; i++) {
+        const struct operation *lock = &history->operations.items[i];
+        if (operation_is(lock, "LOCK") && lock->reply == REPLY_NUMBER &&
+            strcmp(lock->arguments.items[0], name) == 0 &&
+            (node_set_is_empty(&action->nodes) || node_set_has(&action->nodes, lock->node)) &&
+            (last == NULL || lock->time.end_ns >= last->time.end_ns)) {
+            last = lock;
+        }
+    }
+    return last != NULL ? last->number : 0;
+}
+
+bool step_release(struct action *action)
+{
+    const char *name = action->command.operands[0];
+    int64_t fence = last_fence(action, name);
+    if (fence == 0) {
+        return action_fail(action, "no earlier line has acquired the lock %s%s",
+                           word_quote(name).text,
+                           node_set_is_empty(&action->nodes) ? "" : " through that node");
+    }
+    redisReply *reply =
+        action_call(action, WORDS("UNLOCK", name, word_of_number(fence).text), REPLY_PATIENCE_NS);
+    if (reply == NULL) {
+        return action->result.failed;
+    }
+    if (reply->integer == 0) {
+        action_fail(action, "the grant of %s was already over", word_quote(name).text);
+    }
+    freeReplyObject(reply);
+    return true;
+}

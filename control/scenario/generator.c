@@ -1,0 +1,344 @@
+/*
+ * A seed enables only some kinds of fault, so that rare mixes are not drowned by common ones. It
+ * tracks which nodes are dead or paused, so that every line can be played.
+ */
+#include "control/scenario/generator.h"
+
+#include "base/array.h"
+#include "base/node_set.h"
+#include "control/command/words.h"
+
+#include <inttypes.h>
+
+#define PICK(generator, ...)                                                                       \
+    ((const unsigned[]){__VA_ARGS__}[random_below(&(generator)->random,                            \
+                                                  COUNT_OF(((const unsigned[]){__VA_ARGS__})))])
+
+struct generator {
+    struct buffer *out;
+    struct random random;
+    struct node_set members;
+    struct node_set dead;
+    struct node_set paused;
+    struct node_set bad_disks;
+    bool links_are_impaired;
+    bool has_lost_disk; /* since the last reset */
+};
+
+static bool chance(struct generator *generator, unsigned percent)
+{
+    return random_chance(&generator->random, percent, 100);
+}
+
+/* Often the highest, since that is who leads. */
+static node_id pick_one(struct generator *generator, const struct node_set *among)
+{
+    return chance(generator, 30) ? node_set_highest(among)
+                                 : node_set_pick(among, &generator->random);
+}
+
+/* At least one. */
+static struct node_set pick_some(struct generator *generator, const struct node_set *among)
+{
+    struct node_set picked = {0};
+    unsigned percent = PICK(generator, 0, 0, 0, 0, 0, 30, 50, 100);
+    node_set_add(&picked, pick_one(generator, among));
+    NODE_SET_FOREACH (id, among) {
+        if (chance(generator, percent)) {
+            node_set_add(&picked, id);
+        }
+    }
+    return picked;
+}
+
+static void put_nodes(struct generator *generator, const char *before, const struct node_set *nodes)
+{
+    buffer_printf(generator->out, "%s ", before);
+    node_set_format(generator->out, nodes);
+}
+
+/* Writes the command for some of `among`, and returns those. Empty if `among` is. */
+static struct node_set act_on_some(struct generator *generator, const char *name,
+                                   struct node_set among, const char *after)
+{
+    if (node_set_is_empty(&among)) {
+        return among;
+    }
+    struct node_set nodes = pick_some(generator, &among);
+    put_nodes(generator, name, &nodes);
+    buffer_printf(generator->out, "%s\n", after);
+    return nodes;
+}
+
+static void note_dead(struct generator *generator, struct node_set nodes)
+{
+    generator->dead = node_set_union(&generator->dead, &nodes);
+    generator->paused = node_set_difference(&generator->paused, &nodes);
+}
+
+static void note_running(struct generator *generator, struct node_set nodes)
+{
+    generator->dead = node_set_difference(&generator->dead, &nodes);
+    generator->paused = node_set_difference(&generator->paused, &nodes);
+}
+
+static struct node_set living(const struct generator *generator)
+{
+    return node_set_difference(&generator->members, &generator->dead);
+}
+
+static void reset(struct generator *generator)
+{
+    buffer_append_text(generator->out, chance(generator, 5) ? "reset --flush\n" : "reset\n");
+    *generator = (struct generator){
+        .out = generator->out, .random = generator->random, .members = generator->members};
+}
+
+static void kill_some(struct generator *generator)
+{
+    static const char *const ways[] = {"", "", " --silent", " --term"};
+    const char *way = ways[random_below(&generator->random, COUNT_OF(ways))];
+    note_dead(generator, act_on_some(generator, "kill", living(generator), way));
+}
+
+static void cut_power(struct generator *generator)
+{
+    note_dead(generator, act_on_some(generator, "powercut", generator->members, ""));
+}
+
+static void bounce(struct generator *generator)
+{
+    note_running(generator, act_on_some(generator, "restart", generator->members, ""));
+}
+
+/* One disk between settled states is all that a write is promised to survive. */
+static void wipe(struct generator *generator)
+{
+    if (generator->has_lost_disk) {
+        reset(generator);
+    }
+    node_id id = pick_one(generator, &generator->members);
+    buffer_printf(generator->out, "restart %u --wipe\n", id);
+    note_running(generator, node_set_range(id, id));
+    generator->has_lost_disk = true;
+}
+
+static void pause_some(struct generator *generator)
+{
+    struct node_set nodes = act_on_some(generator, "pause", living(generator), "");
+    generator->paused = node_set_union(&generator->paused, &nodes);
+}
+
+static void partition(struct generator *generator)
+{
+    struct node_set left = generator->members;
+    node_set_remove(&left, node_set_pick(&left, &generator->random));
+    const char *before = "partition";
+    for (unsigned groups = PICK(generator, 1, 1, 1, 2); groups > 0 && !node_set_is_empty(&left);
+         groups--) {
+        struct node_set group = pick_some(generator, &left);
+        put_nodes(generator, before, &group);
+        left = node_set_difference(&left, &group);
+        before = "";
+    }
+    buffer_append_text(generator->out, *before == '\0' ? "\n" : "");
+}
+
+/* Begins a line. False if the cluster has no links. */
+static bool put_links(struct generator *generator, const char *name)
+{
+    if (node_set_count(&generator->members) < 2) {
+        return false;
+    }
+    struct node_set from = pick_some(generator, &generator->members);
+    struct node_set others = generator->members;
+    node_set_remove(&others, node_set_highest(&from));
+    struct node_set to = pick_some(generator, &others);
+    put_nodes(generator, name, &from);
+    put_nodes(generator, "", &to);
+    return true;
+}
+
+static void end_links(struct generator *generator)
+{
+    buffer_append_text(generator->out, chance(generator, 40) ? " --both\n" : "\n");
+}
+
+static void cut(struct generator *generator)
+{
+    if (put_links(generator, "cut")) {
+        end_links(generator);
+    }
+}
+
+static void delay(struct generator *generator)
+{
+    if (put_links(generator, "delay")) {
+        unsigned delay_ms = PICK(generator, 1, 5, 40, 150, 400, 1500);
+        buffer_printf(generator->out, " %ums --jitter %ums", delay_ms,
+                      delay_ms * PICK(generator, 0, 1));
+        end_links(generator);
+        generator->links_are_impaired = true;
+    }
+}
+
+static void drop(struct generator *generator)
+{
+    if (put_links(generator, "drop")) {
+        buffer_printf(generator->out, " %u%%", PICK(generator, 1, 10, 30, 70));
+        end_links(generator);
+        generator->links_are_impaired = true;
+    }
+}
+
+static void lose_token(struct generator *generator)
+{
+    if (node_set_count(&generator->members) > 1) {
+        buffer_append_text(generator->out, "drop all all 100% --type token --count 1\n");
+    }
+}
+
+static void skew(struct generator *generator)
+{
+    struct node_set nodes = pick_some(generator, &generator->members);
+    put_nodes(generator, "skew", &nodes);
+    buffer_append_text(generator->out, chance(generator, 50) ? " +" : " -");
+    buffer_printf(generator->out, "%ums\n", PICK(generator, 2, 300, 10000, 3600000));
+}
+
+static void impair_disk(struct generator *generator)
+{
+    static const char *const states[] = {" full", " 5ms", " 80ms", " 900ms"};
+    const char *state = states[random_below(&generator->random, COUNT_OF(states))];
+    struct node_set nodes = act_on_some(generator, "disk", generator->members, state);
+    generator->bad_disks = node_set_union(&generator->bad_disks, &nodes);
+}
+
+static void mend(struct generator *generator)
+{
+    if (chance(generator, 70)) {
+        note_running(generator, act_on_some(generator, "restart", generator->dead, ""));
+    }
+    if (chance(generator, 70)) {
+        note_running(generator, act_on_some(generator, "resume", generator->paused, ""));
+    }
+    if (chance(generator, 50)) {
+        struct node_set nodes = act_on_some(generator, "disk", generator->bad_disks, " ok");
+        generator->bad_disks = node_set_difference(&generator->bad_disks, &nodes);
+    }
+    if (chance(generator, 50)) {
+        buffer_append_text(generator->out, "heal\n");
+        generator->links_are_impaired = false;
+    }
+}
+
+/* Long sleeps reach the promises of progress, and the collection of tombstones. */
+static void pass_time(struct generator *generator)
+{
+    if (chance(generator, 10) && !generator->links_are_impaired &&
+        node_set_is_empty(&generator->bad_disks)) {
+        buffer_append_text(generator->out, "wait\n");
+    }
+    unsigned most_ms =
+        chance(generator, 8) ? 12000 : PICK(generator, 0, 2, 20, 200, 700, 1500, 2500);
+    if (most_ms > 0) {
+        buffer_printf(generator->out, "sleep %" PRId64 "ms\n",
+                      random_between(&generator->random, most_ms / 2, most_ms));
+    }
+}
+
+static void write_faults(struct generator *generator)
+{
+    static void (*const faults[])(struct generator * generator) = {
+        kill_some, cut_power, bounce, wipe,       pause_some, partition,
+        cut,       delay,     drop,   lose_token, skew,       impair_disk};
+    size_t enabled[COUNT_OF(faults)];
+    size_t count = PICK(generator, 1, 2, 3, 4, 6, COUNT_OF(faults));
+    for (size_t i = 0; i < count; i++) {
+        enabled[i] = random_below(&generator->random, COUNT_OF(faults));
+    }
+    for (int64_t left = random_between(&generator->random, 4, 24); left > 0; left--) {
+        pass_time(generator);
+        if (chance(generator, 4)) {
+            reset(generator);
+        } else if (chance(generator, 35)) {
+            mend(generator);
+        } else {
+            faults[enabled[random_below(&generator->random, count)]](generator);
+        }
+    }
+    pass_time(generator);
+    reset(generator);
+    pass_time(generator);
+}
+
+/* Writes the option unless it was given. */
+static void offer(struct generator *generator, const struct options *given, enum option_id id,
+                  uint64_t value)
+{
+    if (!given->values[id].given) {
+        buffer_printf(generator->out, " %s %" PRIu64, option_specs[id].name, value);
+    }
+}
+
+/* The first choice is the default, and is kept this often. */
+static void offer_choice(struct generator *generator, const struct options *given,
+                         enum option_id id, unsigned default_percent)
+{
+    ARRAY(struct slice) choices = {0};
+    for (struct slice rest = slice_of_text(option_specs[id].operand), choice; rest.size > 0;) {
+        word_split(&rest, '|', &choice);
+        ARRAY_PUSH(&choices, choice);
+    }
+    bool is_default = chance(generator, default_percent);
+    size_t index =
+        (size_t)random_between(&generator->random, 1, (int64_t)MAX(choices.count, 2) - 1);
+    if (!is_default && !given->values[id].given && index < choices.count) {
+        buffer_printf(generator->out, " %s ", option_specs[id].name);
+        buffer_append(generator->out, choices.items[index]);
+    }
+    ARRAY_FREE(&choices);
+}
+
+static void write_start(struct generator *generator, uint64_t seed, const struct options *given)
+{
+    const struct option_value *values = given->values;
+    unsigned size = PICK(generator, 1, 2, 3, 3, 3, 3, 4, 4, 5, 5, 5, 5, 6, 7, 9, 16);
+    if (values[OPTION_NODES].given) {
+        size = (unsigned)values[OPTION_NODES].number;
+    } else if (values[OPTION_WEIGHTS].given) {
+        size = options_read_weights(values[OPTION_WEIGHTS].text, (uint32_t[NODE_ID_MAX]){0});
+    }
+    generator->members = node_set_range(1, (node_id)size);
+    buffer_append_text(generator->out, "start");
+    offer(generator, given, OPTION_NODES, size);
+    offer(generator, given, OPTION_SEED, seed);
+    offer(generator, given, OPTION_VNODES, PICK(generator, 1, 4, 16, 64));
+    unsigned replicas = PICK(generator, 1, 2, 3, 3, 5);
+    int64_t read_quorum = random_between(&generator->random, 1, replicas);
+    int64_t write_quorum = random_between(&generator->random, 1, replicas);
+    if (chance(generator, 15) && !values[OPTION_REPLICAS].given &&
+        !values[OPTION_READ_QUORUM].given && !values[OPTION_WRITE_QUORUM].given) {
+        offer(generator, given, OPTION_REPLICAS, replicas);
+        offer(generator, given, OPTION_READ_QUORUM, (uint64_t)read_quorum);
+        offer(generator, given, OPTION_WRITE_QUORUM, (uint64_t)write_quorum);
+    }
+    offer_choice(generator, given, OPTION_QUORUM, 85);
+    offer_choice(generator, given, OPTION_FSYNC, 90);
+    offer_choice(generator, given, OPTION_PLACEMENT, 80);
+    offer_choice(generator, given, OPTION_ELECTION, 60);
+    offer_choice(generator, given, OPTION_MUTEX, 40);
+    options_format(generator->out, given, OPTIONS_OF_NODES);
+    buffer_append_text(generator->out, "\n");
+}
+
+void generator_write(struct buffer *out, uint64_t seed, const struct options *given)
+{
+    struct generator generator = {.out = out, .random = random_stream(seed, UINT64_MAX)};
+    write_start(&generator, seed, given);
+    buffer_printf(out, "load --clients %u", PICK(&generator, 2, 3, 4, 8));
+    buffer_printf(out, " --keys %u", PICK(&generator, 1, 3, 6, 20, 100));
+    buffer_printf(out, " --locks %u", PICK(&generator, 0, 1, 1, 2));
+    buffer_printf(out, " --rate %u\n", PICK(&generator, 20, 50, 100, 200, 600));
+    write_faults(&generator);
+}

@@ -1,0 +1,216 @@
+#include "control/scenario/player.h"
+
+#include "control/scenario/audit.h"
+#include "control/scenario/load.h"
+
+enum stage {
+    STAGE_LINES,
+    STAGE_RESET,
+    STAGE_UNLOAD,
+    STAGE_SETTLE,
+    STAGE_AUDIT,
+    STAGE_OVER,
+};
+
+/* A command under way: a line, or with none, a part of the ending. */
+struct turn {
+    struct player *player;
+    const struct scenario_line *line;
+    struct command command;
+    struct action *action;
+    LIST_ENTRY(turn) link;
+};
+
+struct player {
+    struct driver *driver;
+    struct play play;
+    void (*done)(void *context);
+    void *context;
+    struct driver_waiter waiter;
+
+    enum stage stage;
+    size_t next_line;
+    LIST_HEAD(, turn) turns;
+    bool awaits_turn;
+    ARRAY(struct load *) loads;
+    struct audit *audit;
+};
+
+static void wake_soon(struct player *player)
+{
+    timer_start(player->driver->timers, &player->waiter.wake, driver_now_ns(player->driver));
+}
+
+static void fail(struct player *player, const struct scenario_line *line, const char *cause)
+{
+    struct outcome *outcome = player->play.outcome;
+    if (player->stage == STAGE_OVER) {
+        return;
+    }
+    const char *name = player->play.scenario->name;
+    if (line != NULL) {
+        error_set(&outcome->failure, "%s:%u: ", name, line->number);
+    } else {
+        error_set(&outcome->failure, "%s: %s", name,
+                  player->stage > STAGE_LINES ? "after the last line: " : "");
+    }
+    outcome->failure_cause = strlen(outcome->failure.text);
+    error_set(&outcome->failure, "%s%s", outcome->failure.text, cause);
+    player->stage = STAGE_OVER;
+}
+
+static void end_turn(void *context, const struct action_result *result)
+{
+    struct turn *turn = context;
+    struct player *player = turn->player;
+    const struct scenario_line *line = turn->line;
+    if (line != NULL && player->play.narrate != NULL) {
+        player->play.narrate(
+            line, &turn->command, result,
+            recorder_time_ns(player->driver->recorder, driver_now_ns(player->driver)));
+    }
+    if (result->failed != (line != NULL && line->must_fail)) {
+        fail(player, line,
+             result->failed ? result->error.text : "the line had to fail, and did not");
+    } else if (turn->command.id == COMMAND_LOAD && !result->failed) {
+        ARRAY_PUSH(&player->loads, load_start(player->driver, &turn->command.options,
+                                              node_set_highest(&result->nodes)));
+    }
+    player->awaits_turn &= line != NULL && line->is_background;
+    LIST_REMOVE(turn, link);
+    free(turn);
+    wake_soon(player);
+}
+
+static void begin_turn(struct player *player, const struct scenario_line *line,
+                       enum command_id ending)
+{
+    const struct scenario *scenario = player->play.scenario;
+    struct turn *turn = memory_allocate(sizeof *turn);
+    *turn = (struct turn){
+        .player = player,
+        .line = line,
+        .command = {.program = scenario->program, .id = ending, .options = options_default()},
+    };
+    if (line != NULL) {
+        scenario_command(scenario, line, &turn->command);
+    }
+    player->awaits_turn = line == NULL || !line->is_background;
+    LIST_INSERT_HEAD(&player->turns, turn, link);
+    turn->action = action_start(player->driver, &turn->command, end_turn, turn);
+}
+
+static void end_audit(void *context, const char *failure)
+{
+    struct player *player = context;
+    if (failure != NULL) {
+        fail(player, NULL, failure);
+    }
+    player->stage = STAGE_OVER;
+    wake_soon(player);
+}
+
+static bool loads_are_quiet(const struct player *player)
+{
+    for (size_t i = 0; i < player->loads.count; i++) {
+        if (!load_is_quiet(player->loads.items[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* False if it has to wait. */
+static bool advance(struct player *player)
+{
+    const struct scenario *scenario = player->play.scenario;
+    if (player->stage == STAGE_LINES && player->next_line < scenario->lines.count) {
+        begin_turn(player, &scenario->lines.items[player->next_line++], COMMAND_COUNT);
+        return true;
+    }
+    if (!LIST_EMPTY(&player->turns) || player->stage >= STAGE_AUDIT ||
+        (player->stage == STAGE_UNLOAD && !loads_are_quiet(player))) {
+        return false;
+    }
+    player->stage++;
+    if (player->stage == STAGE_UNLOAD) {
+        for (size_t i = 0; i < player->loads.count; i++) {
+            load_stop(player->loads.items[i], &player->waiter.wake);
+        }
+    } else if (player->stage == STAGE_AUDIT) {
+        player->audit = audit_start(player->driver, end_audit, player);
+    } else {
+        begin_turn(player, NULL, player->stage == STAGE_RESET ? COMMAND_RESET : COMMAND_WAIT);
+    }
+    return true;
+}
+
+static void wake(void *context)
+{
+    struct player *player = context;
+    const struct cluster_view *view = &player->driver->view;
+    for (node_id id = 1; id <= view->node_count; id++) {
+        if (view->nodes[id].started && view->nodes[id].failure.text[0] != '\0') {
+            struct error cause;
+            error_set(&cause, "node %u ended by itself: %s", id, view->nodes[id].failure.text);
+            fail(player, NULL, cause.text);
+        }
+    }
+    while (!player->awaits_turn && advance(player)) {
+    }
+    if (player->stage == STAGE_OVER) {
+        player->done(player->context);
+    }
+}
+
+struct player *player_start(struct driver *driver, const struct play *play,
+                            void (*done)(void *context), void *context)
+{
+    const struct cluster_config *config = driver->config;
+    struct player *player = memory_allocate(sizeof *player);
+    *player = (struct player){
+        .driver = driver,
+        .play = *play,
+        .done = done,
+        .context = context,
+        .waiter.wake = timer_make(wake, player),
+    };
+    play->outcome->expected_violations = play->scenario->expected_violations;
+    driver->recorder->origin_ns = driver_now_ns(driver);
+    driver->recorder->history.cluster = (struct history_cluster){
+        .nodes = config->node_count,
+        .replicas = config->replicas,
+        .read_quorum = config->read_quorum,
+        .write_quorum = config->write_quorum,
+        .strict = config->strict_quorum,
+        .fsync = config->fsync,
+        .simulated = driver->operations->cut_power != NULL,
+        .seed = config->seed,
+    };
+    LIST_INSERT_HEAD(&driver->waiters, &player->waiter, link);
+    wake_soon(player);
+    return player;
+}
+
+void player_destroy(struct player *player)
+{
+    struct driver *driver = player->driver;
+    fail(player, NULL, "the run was stopped");
+    for (struct turn *turn = LIST_FIRST(&player->turns), *next; turn != NULL; turn = next) {
+        next = LIST_NEXT(turn, link);
+        action_cancel(turn->action);
+        free(turn);
+    }
+    for (size_t i = 0; i < player->loads.count; i++) {
+        load_destroy(player->loads.items[i]);
+    }
+    ARRAY_FREE(&player->loads);
+    if (player->audit != NULL) {
+        audit_destroy(player->audit);
+    }
+    timer_stop(driver->timers, &player->waiter.wake);
+    LIST_REMOVE(&player->waiter, link);
+    recorder_finish(driver->recorder, driver_now_ns(driver));
+    driver->recorder = NULL;
+    free(player);
+}

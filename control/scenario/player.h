@@ -1,0 +1,29 @@
+/*
+ * Plays a scenario on a driver whose cluster is ready. After the last line it undoes every fault,
+ * stops the load, waits for the cluster to settle and audits it. A line that fails, or a node that
+ * ends by itself, ends the run there.
+ */
+#pragma once
+
+#include "control/command/action.h"
+#include "control/scenario/outcome.h"
+#include "control/scenario/scenario.h"
+
+/* What is to be played, and where its results go. */
+struct play {
+    const struct scenario *scenario;
+    /* Its recorder is the driver's from before the nodes start. */
+    struct outcome *outcome;
+    /* Optional: a line is over, at this time in the history. */
+    void (*narrate)(const struct scenario_line *line, const struct command *command,
+                    const struct action_result *result, int64_t time_ns);
+};
+
+struct player;
+
+/* `done` runs in a later turn. */
+struct player *player_start(struct driver *driver, const struct play *play,
+                            void (*done)(void *context), void *context);
+
+/* At any time. It completes the history. */
+void player_destroy(struct player *player);

@@ -1,0 +1,199 @@
+#include "control/scenario/scenario.h"
+
+#include "base/require.h"
+#include "control/command/expectation.h"
+#include "control/command/words.h"
+
+#include <jansson.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+/* Options that tie a command to a folder or a file of the user's. */
+#define OPTIONS_OF_SHELL (OPTION_BIT(OPTION_DIR) | OPTION_BIT(OPTION_PASSWORD_FILE))
+
+typedef ARRAY(const char *) word_list;
+
+static char *keep(struct scenario *scenario, struct slice bytes)
+{
+    char *copy = memory_zeroed(1, bytes.size + 1);
+    slice_copy_to(copy, bytes);
+    ARRAY_PUSH(&scenario->blocks, copy);
+    return copy;
+}
+
+static size_t blank_size(const char *text)
+{
+    return *text == ' ' || *text == '\t' ? 1 : strncmp(text, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
+}
+
+static const char *skip_blanks(const char *text)
+{
+    while (blank_size(text) > 0) {
+        text += blank_size(text);
+    }
+    return text;
+}
+
+/* A word that begins with a quote runs to the same quote. Returns what follows it, or null. */
+static const char *take_word(struct scenario *scenario, const char *text, word_list *words,
+                             struct error *error)
+{
+    bool is_quoted = *text == '"' || *text == '\'';
+    const char *end = is_quoted ? strchr(text + 1, *text) : text;
+    if (end == NULL) {
+        error_set(error, "a word that begins with %c needs another at its end", *text);
+        return NULL;
+    }
+    while (!is_quoted && *end != '\0' && blank_size(end) == 0) {
+        end++;
+    }
+    ARRAY_PUSH(words, keep(scenario, slice_of(text + is_quoted, (size_t)(end - text) - is_quoted)));
+    end += is_quoted;
+    if (*end != '\0' && blank_size(end) == 0) {
+        error_set(error, "a space must follow the closing %c", *text);
+        return NULL;
+    }
+    return end;
+}
+
+static bool split_line(struct scenario *scenario, char *whole, struct scenario_line *line,
+                       word_list *words, struct error *error)
+{
+    line->text = skip_blanks(whole);
+    line->must_fail = *line->text == '!';
+    const char *end = line->text;
+    for (const char *next = skip_blanks(end + line->must_fail); *next != '\0' && *next != '#';
+         next = skip_blanks(end)) {
+        if (line->is_background) {
+            return error_set(error, "& goes at the end of a line; to pass one as a word, quote it");
+        }
+        line->is_background = *next == '&' && (next[1] == '\0' || blank_size(next + 1) > 0);
+        end = line->is_background ? next + 1 : take_word(scenario, next, words, error);
+        if (end == NULL) {
+            return false;
+        }
+    }
+    whole[end - whole] = '\0';
+    return true;
+}
+
+static bool check_command(const struct scenario *scenario, const struct scenario_line *line,
+                          const struct command *command, bool has_begun, struct error *error)
+{
+    const struct command_spec *spec = &command_specs[command->id];
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (command->options.values[id].given && (OPTIONS_OF_SHELL & OPTION_BIT(id)) != 0) {
+            return error_set(error, "%s does not apply in a scenario, whose cluster is temporary",
+                             option_specs[id].name);
+        }
+    }
+    if (command->id == COMMAND_FOREGROUND) {
+        return error_set(error, "the line has no command; options for the cluster follow 'start'");
+    }
+    if (command->id == COMMAND_START) {
+        return (!has_begun && !line->is_background && !line->must_fail) ||
+               error_set(error, "start comes once, before any other command, and without ! or &");
+    }
+    return spec->step != NULL || error_set(error, "a scenario cannot use %s; see '%s --help'",
+                                           spec->name, scenario->program);
+}
+
+static bool add_line(struct scenario *scenario, struct scenario_line line, bool has_begun,
+                     struct error *error)
+{
+    struct command command;
+    if (!command_parse(scenario->program, line.words, &command, error) ||
+        !check_command(scenario, &line, &command, has_begun, error)) {
+        return false;
+    }
+    if (command.id == COMMAND_START) {
+        scenario->options = command.options;
+        return true;
+    }
+    struct expectation expectation;
+    if (command.id == COMMAND_EXPECT && expectation_parse(&command, &expectation, error) &&
+        expectation.kind == EXPECT_VIOLATION) {
+        if (line.must_fail) {
+            return error_set(
+                error,
+                "every violation that is not expected fails the run, so ! is not needed here");
+        }
+        scenario->expected_violations |= UINT32_C(1) << expectation.promise;
+    }
+    if ((command_specs[command.id].traits & COMMAND_NEEDS_SIMULATOR) != 0 &&
+        scenario->simulated_line == 0) {
+        scenario->simulated_line = line.number;
+    }
+    ARRAY_PUSH(&scenario->lines, line);
+    return true;
+}
+
+static bool parse_line(struct scenario *scenario, struct slice bytes, unsigned number,
+                       bool *has_begun, struct error *error)
+{
+    if (memchr(bytes.data, '\0', bytes.size) != NULL) {
+        return error_set(error, "this is not UTF-8 text; save the file as UTF-8");
+    }
+    struct scenario_line line = {.number = number};
+    word_list words = {0};
+    bool is_sound = split_line(scenario, keep(scenario, bytes), &line, &words, error);
+    ARRAY_PUSH(&words, NULL);
+    ARRAY_PUSH(&scenario->blocks, words.items);
+    line.words = words.items;
+    if (!is_sound || *line.text == '\0') {
+        return is_sound;
+    }
+    /* Its words go into histories, which are JSON. A comment may be in any encoding. */
+    json_t *checked = json_string(line.text);
+    bool is_text = checked != NULL;
+    json_decref(checked);
+    is_sound = is_text ? add_line(scenario, line, *has_begun, error)
+                       : error_set(error, "this is not UTF-8 text; save the file as UTF-8");
+    *has_begun = true;
+    return is_sound;
+}
+
+/* Lines end with LF, CRLF or CR. */
+static struct slice take_line(struct slice *rest)
+{
+    size_t size = 0;
+    while (size < rest->size && rest->data[size] != '\n' && rest->data[size] != '\r') {
+        size++;
+    }
+    struct slice line = slice_prefix(*rest, size);
+    bool is_crlf = slice_equal(slice_prefix(slice_after(*rest, size), 2), slice_of_text("\r\n"));
+    *rest = slice_after(*rest, size + 1 + is_crlf);
+    return line;
+}
+
+bool scenario_parse(struct scenario *scenario, const char *program, const char *name,
+                    struct slice text, struct error *error)
+{
+    *scenario = (struct scenario){.program = program, .name = name, .options = options_default()};
+    struct slice mark = slice_of_text(BYTE_ORDER_MARK);
+    text = slice_after(text, slice_equal(slice_prefix(text, mark.size), mark) ? mark.size : 0);
+    bool has_begun = false;
+    for (unsigned number = 1; text.size > 0; number++) {
+        if (!parse_line(scenario, take_line(&text), number, &has_begun, error)) {
+            return error_set(error, "%s:%u: %s", name, number, error->text);
+        }
+    }
+    return has_begun || error_set(error, "%s has no commands", name);
+}
+
+void scenario_free(struct scenario *scenario)
+{
+    for (size_t i = 0; i < scenario->blocks.count; i++) {
+        free(scenario->blocks.items[i]);
+    }
+    ARRAY_FREE(&scenario->blocks);
+    ARRAY_FREE(&scenario->lines);
+}
+
+void scenario_command(const struct scenario *scenario, const struct scenario_line *line,
+                      struct command *command)
+{
+    struct error error;
+    REQUIRE(command_parse(scenario->program, line->words, command, &error));
+}

@@ -1,0 +1,92 @@
+#include "control/scenario/shrinker.h"
+
+#include "base/array.h"
+#include "control/command/words.h"
+
+struct shrinker {
+    struct buffer *text;
+    bool (*still_fails)(void *context, struct slice text);
+    void *context;
+};
+
+/* Keeps the replacement if the scenario fails with it too. */
+static bool try_replacing(struct shrinker *shrinker, size_t start, size_t end,
+                          const char *replacement)
+{
+    struct slice text = buffer_slice(shrinker->text);
+    struct buffer candidate = {0};
+    buffer_append(&candidate, slice_prefix(text, start));
+    buffer_append_text(&candidate, replacement);
+    buffer_append(&candidate, slice_after(text, end));
+    bool fails = shrinker->still_fails(shrinker->context, buffer_slice(&candidate));
+    buffer_free(fails ? shrinker->text : &candidate);
+    if (fails) {
+        *shrinker->text = candidate;
+    }
+    return fails;
+}
+
+/* Where the line begins that comes this many after the one at `start`. */
+static size_t skip_lines(struct shrinker *shrinker, size_t start, size_t count)
+{
+    struct slice rest = slice_after(buffer_slice(shrinker->text), start);
+    for (struct slice line; count > 0 && rest.size > 0; count--) {
+        word_split(&rest, '\n', &line);
+    }
+    return shrinker->text->size - rest.size;
+}
+
+/* The first line, which starts the cluster, stays. */
+static bool drop_lines(struct shrinker *shrinker, size_t count)
+{
+    bool shrank = false;
+    for (size_t start = skip_lines(shrinker, 0, 1); start < shrinker->text->size;) {
+        size_t end = skip_lines(shrinker, start, count);
+        if (try_replacing(shrinker, start, end, "")) {
+            shrank = true;
+        } else {
+            start = end;
+        }
+    }
+    return shrank;
+}
+
+/* Halves each number that follows `label`, as often as it can, down to `least`. */
+static bool halve_numbers(struct shrinker *shrinker, const char *label, int64_t least)
+{
+    bool shrank = false;
+    const char *found = NULL;
+    for (size_t from = 0; (found = strstr(buffer_text(shrinker->text) + from, label)) != NULL;) {
+        size_t start = (size_t)(found - buffer_text(shrinker->text)) + strlen(label);
+        const char *digits = found + strlen(label);
+        int64_t half = strtoll(digits, NULL, 10) / 2;
+        if (half >= least && digits[0] != '0' &&
+            try_replacing(shrinker, start, start + strspn(digits, "0123456789"),
+                          word_of_number(half).text)) {
+            shrank = true;
+        } else {
+            from = start;
+        }
+    }
+    return shrank;
+}
+
+void shrinker_shrink(struct buffer *text, bool (*still_fails)(void *context, struct slice text),
+                     void *context)
+{
+    static const struct {
+        const char *label;
+        int64_t least;
+    } numbers[] = {
+        {"--locks ", 0}, {"--keys ", 0}, {"--clients ", 1}, {"--rate ", 1}, {"sleep ", 1}};
+    struct shrinker shrinker = {text, still_fails, context};
+    for (size_t count = 16; count > 1; count /= 2) {
+        drop_lines(&shrinker, count);
+    }
+    for (bool shrank = true; shrank;) {
+        shrank = drop_lines(&shrinker, 1);
+        for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+            shrank |= halve_numbers(&shrinker, numbers[i].label, numbers[i].least);
+        }
+    }
+}

@@ -1,0 +1,256 @@
+#include "sim/driver.h"
+
+#include "control/command/action.h"
+#include "sim/client.h"
+#include "sim/disk.h"
+
+struct sim_stream {
+    struct driver_stream shown;
+    struct sim_client *client;
+    struct driver *driver;
+};
+
+static struct sim_driver *sim_of(struct driver *driver)
+{
+    return CONTAINER_OF(driver, struct sim_driver, driver);
+}
+
+static int64_t now_ns(struct driver *driver)
+{
+    return sim_now_ns(sim_of(driver)->world);
+}
+
+static void note_change(struct driver *driver)
+{
+    driver->view.changed_ns = now_ns(driver);
+    driver_notify(driver);
+}
+
+static bool boot(void *context, struct env *env, struct env_handler *handler, struct error *error)
+{
+    struct sim_driver *sim = context;
+    sim->driver.view.nodes[env->self].incarnation = env->incarnation;
+    return node_create(env, &sim->node_options, handler, error) != NULL;
+}
+
+static void take_event(void *context, node_id id, const struct event *event)
+{
+    struct driver *driver = &((struct sim_driver *)context)->driver;
+    if (driver->recorder != NULL) {
+        recorder_take_event(driver->recorder, id, now_ns(driver), event);
+    }
+}
+
+static void bury(void *context, node_id id)
+{
+    struct sim_driver *sim = context;
+    error_set(&sim->driver.view.nodes[id].failure, "%s", sim_failure(sim->world, id));
+    driver_bury(&sim->driver, id);
+    note_change(&sim->driver);
+}
+
+static void kill_node(struct driver *driver, node_id id)
+{
+    sim_kill(sim_of(driver)->world, id, false);
+}
+
+static void terminate_node(struct driver *driver, node_id id)
+{
+    sim_terminate(sim_of(driver)->world, id);
+}
+
+static void pause_node(struct driver *driver, node_id id)
+{
+    sim_pause(sim_of(driver)->world, id);
+    driver->view.nodes[id].state = NODE_PAUSED;
+    note_change(driver);
+}
+
+static void resume_node(struct driver *driver, node_id id)
+{
+    sim_resume(sim_of(driver)->world, id);
+    driver->view.nodes[id].state = NODE_UP;
+    note_change(driver);
+}
+
+static bool start_nodes(struct driver *driver, const struct node_set *nodes, bool wipe,
+                        struct error *error)
+{
+    (void)error;
+    struct sim_driver *sim = sim_of(driver);
+    sim->node_options.cold_start = node_set_count(nodes) == driver->view.node_count;
+    NODE_SET_FOREACH (id, nodes) {
+        struct node_view *node = &driver->view.nodes[id];
+        if (wipe) {
+            sim_disk_wipe(sim->world, id, "log-");
+        }
+        *node = (struct node_view){.state = NODE_UP, .cut = node->cut};
+        node->started = sim_start(sim->world, id);
+    }
+    note_change(driver);
+    return true;
+}
+
+/* The world's own table is the driver's. */
+static void post_faults(struct driver *driver)
+{
+    (void)driver;
+}
+
+static uint64_t messages_sent(struct driver *driver, uint8_t type)
+{
+    return sim_messages_of_type(sim_of(driver)->world, type);
+}
+
+static void cut_power(struct driver *driver, node_id id)
+{
+    sim_power_cut(sim_of(driver)->world, id);
+}
+
+static void impair_disk(struct driver *driver, node_id id, int64_t slowness_ns, bool is_full)
+{
+    struct sim_world *world = sim_of(driver)->world;
+    sim_disk_set_slowness(world, id, slowness_ns);
+    sim_disk_set_capacity(world, id, is_full ? sim_disk_used_bytes(world, id) : SIM_DISK_UNLIMITED);
+}
+
+static uint64_t request_reports(struct driver *driver)
+{
+    (void)driver;
+    return 0;
+}
+
+/* As a real node does, it first takes in what has arrived. */
+static bool collect_report(struct driver *driver, node_id id, uint64_t request)
+{
+    (void)request;
+    struct sim_world *world = sim_of(driver)->world;
+    sim_wake(world, id);
+    if (sim_state(world, id) == SIM_RUNNING) {
+        driver->view.nodes[id].report = node_report(sim_program(world, id));
+    }
+    return true;
+}
+
+static json_t *describe(struct driver *driver, node_id id)
+{
+    (void)driver;
+    (void)id;
+    return json_object();
+}
+
+static void take_input(void *context)
+{
+    struct sim_stream *stream = context;
+    struct buffer *received = sim_client_received(stream->client);
+    buffer_append(&stream->shown.input, buffer_slice(received));
+    buffer_clear(received);
+    stream->shown.ended = sim_client_hung_up(stream->client);
+    timer_start(stream->driver->timers, stream->shown.wake, now_ns(stream->driver));
+}
+
+static struct driver_stream *connect_stream(struct driver *driver, node_id id, struct timer *wake)
+{
+    struct sim_stream *stream = memory_allocate(sizeof *stream);
+    *stream = (struct sim_stream){
+        .shown.wake = wake,
+        .client = sim_client_connect(sim_of(driver)->world, id, take_input, stream),
+        .driver = driver,
+    };
+    if (stream->client == NULL) {
+        free(stream);
+        return NULL;
+    }
+    return &stream->shown;
+}
+
+static void send_bytes(struct driver_stream *stream, struct slice bytes)
+{
+    sim_client_write(CONTAINER_OF(stream, struct sim_stream, shown)->client, bytes);
+}
+
+static void disconnect_stream(struct driver_stream *shown)
+{
+    struct sim_stream *stream = CONTAINER_OF(shown, struct sim_stream, shown);
+    sim_client_close(stream->client);
+    buffer_free(&shown->input);
+    free(stream);
+}
+
+static const struct driver_operations operations = {
+    .now_ns = now_ns,
+    .kill = kill_node,
+    .terminate = terminate_node,
+    .pause = pause_node,
+    .resume = resume_node,
+    .start = start_nodes,
+    .post_faults = post_faults,
+    .messages_sent = messages_sent,
+    .cut_power = cut_power,
+    .impair_disk = impair_disk,
+    .request_reports = request_reports,
+    .collect_report = collect_report,
+    .describe = describe,
+    .connect = connect_stream,
+    .send = send_bytes,
+    .disconnect = disconnect_stream,
+};
+
+struct founding {
+    bool is_over;
+    struct error *error;
+    bool failed;
+};
+
+static void end_founding(void *context, const struct action_result *result)
+{
+    struct founding *founding = context;
+    founding->is_over = true;
+    founding->failed = result->failed;
+    error_set(founding->error, "at its start the cluster was %s", result->error.text);
+}
+
+bool sim_driver_open(struct sim_driver *sim, const struct cluster_config *config,
+                     struct recorder *recorder, struct error *error)
+{
+    *sim = (struct sim_driver){.config = *config};
+    struct ring_options ring = cluster_config_ring(&sim->config);
+    sim->ring = ring_create(&ring);
+    sim->node_options =
+        (struct node_options){.config = &sim->config, .ring = sim->ring, .founding = true};
+    sim->world = sim_create(&(struct sim_options){
+        .seed = config->seed,
+        .node_count = config->node_count,
+        .context = sim,
+        .boot = boot,
+        .event = take_event,
+        .ended = bury,
+    });
+    struct driver *driver = &sim->driver;
+    *driver = (struct driver){
+        .operations = &operations,
+        .config = &sim->config,
+        .view = {.ring = sim->ring,
+                 .node_count = (node_id)config->node_count,
+                 .nodes = memory_zeroed(config->node_count + 1, sizeof *driver->view.nodes)},
+        .faults = sim_faults(sim->world),
+        .hits = sim_hits(sim->world),
+        .recorder = recorder,
+        .timers = sim_timers(sim->world),
+    };
+    start_nodes(driver, ring_members(sim->ring), false, error);
+    struct founding founding = {.error = error};
+    action_start(driver, &(struct command){.id = COMMAND_WAIT, .options = options_default()},
+                 end_founding, &founding);
+    sim_run_until_set(sim->world, &founding.is_over);
+    sim->node_options.founding = false;
+    driver->recorder = founding.failed ? NULL : recorder;
+    return !founding.failed;
+}
+
+void sim_driver_close(struct sim_driver *sim)
+{
+    sim_destroy(sim->world);
+    ring_destroy(sim->ring);
+    free(sim->driver.view.nodes);
+}
