@@ -1,7 +1,7 @@
 /* Machines that are short of something, or forbid it. */
 #include "base/array.h"
 #include "base/require.h"
-#include "tests/support/cluster.h"
+#include "tests/support/keys.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,16 +78,15 @@ static struct run *start_with(struct cluster *cluster, void (*prepare)(void), co
     return run;
 }
 
-/* Through every node, with enough bytes to go round small rings. */
+/* Through every node, with enough bytes to fill small rings, in messages that fit one. Pipelined,
+ * so that the writes share their syncs. */
 static void check_serves(struct cluster *cluster)
 {
-    const char *value = text_of("%1000s", "v");
+    const char *value = text_of("%0800d", 0);
     for (int client = 0; client < 16; client++) {
         redisContext *connection = cluster_connect(cluster, FRONT_DOOR);
-        for (int key = 0; key < 50; key++) {
-            CHECK_TEXT(redis_call(connection, "SET %d:%d %s", client, key, value), "OK");
-            CHECK_TEXT(redis_call(connection, "GET %d:%d", client, key), value);
-        }
+        keys_check(connection, 50, text_of("SET %d:%%d %s", client, value), "OK");
+        keys_check(connection, 50, text_of("GET %d:%%d", client), value);
     }
     CHECK(strstr(cluster_do(cluster, "status"), " down ") == NULL);
 }
