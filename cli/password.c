@@ -1,5 +1,6 @@
 #include "cli/password.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 
@@ -26,6 +27,12 @@ bool password_read(const char *path, char password[CONFIG_PASSWORD_BYTES_MAX + 1
         return error_set(error,
                          "the first line of --password-file %s must be 1 to %d bytes of text", path,
                          CONFIG_PASSWORD_BYTES_MAX);
+    }
+    if (isblank((uint8_t)line[0]) || isblank((uint8_t)line[length - 1])) {
+        return error_set(error,
+                         "the password in --password-file %s begins or ends with a space or tab, "
+                         "which clients would have to send too; remove it",
+                         path);
     }
     snprintf(password, CONFIG_PASSWORD_BYTES_MAX + 1, "%.*s", (int)length, line);
     return true;

@@ -133,6 +133,8 @@ TEST(a_password_file_is_read_as_people_save_it)
         file_put(file, wrong[i]);
         CHECK_REFUSED(cluster_run(cluster, "start", "--password-file", file), "1 to 512 bytes");
     }
+    file_put(file, "open sesame \n");
+    CHECK_REFUSED(cluster_run(cluster, "start", "--password-file", file), "ends with a space");
     file_put(file, "\xef\xbb\xbfopen sesame\r\n");
     cluster_do(cluster, "start", "-n", "2", "--temp", "--password-file", file);
     cluster_do(cluster, "put", "k", "v");
