@@ -14,6 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET liburing>=2.3 libcrypto>=3 jansson libxxhash hiredis)
+find_library(CSV_LIBRARY csv REQUIRED) # it has no pkg-config file
 
 add_compile_definitions(_GNU_SOURCE RINGSIDE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
@@ -33,7 +34,7 @@ list(FILTER SOURCES EXCLUDE REGEX "/cli/main\\.c$")
 add_library(ringside_core STATIC ${SOURCES})
 target_include_directories(ringside_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(ringside_core PRIVATE ${STRICT_WARNINGS})
-target_link_libraries(ringside_core PUBLIC PkgConfig::LIBRARIES m)
+target_link_libraries(ringside_core PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} m)
 
 add_executable(ringside cli/main.c)
 target_compile_options(ringside PRIVATE ${STRICT_WARNINGS})

@@ -1,4 +1,5 @@
 /* The program: reads one command line, and runs it here or in the cluster's launcher. */
+#include "bench/bench.h"
 #include "cli/exec.h"
 #include "cli/output.h"
 #include "cli/password.h"
@@ -79,6 +80,15 @@ static int ask_launcher(const struct command *command, const char *const *words)
     return result.failed ? output_complain(command->program, &result.error, EXIT_FAILURE) : status;
 }
 
+static int run_benchmark(const struct command *command)
+{
+    struct buffer out = {0};
+    struct error error;
+    enum bench_outcome outcome = bench_run(command, &out, &error);
+    int status = output_print(command->program, &out);
+    return outcome == BENCH_DONE ? status : output_complain(command->program, &error, (int)outcome);
+}
+
 int main(int argc, char **argv)
 {
     /* A closed standard stream would otherwise be taken by the first file opened. */
@@ -105,6 +115,9 @@ int main(int argc, char **argv)
     switch (command.id) {
     case COMMAND_HELP:
         command_help(&text, program, command.topic);
+        if (command.topic == COMMAND_BENCH) {
+            bench_list(&text, program);
+        }
         return output_print(program, &text);
     case COMMAND_FOREGROUND:
         if (command.options.values[OPTION_VERSION].given) {
@@ -120,6 +133,8 @@ int main(int argc, char **argv)
         return seeds_run(&command);
     case COMMAND_CHECK:
         return run_check(&command);
+    case COMMAND_BENCH:
+        return run_benchmark(&command);
     case COMMAND_STOP:
         return stop_cluster(&command);
     default:

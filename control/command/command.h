@@ -35,6 +35,7 @@ enum command_id {
     COMMAND_RUN,
     COMMAND_SIM,
     COMMAND_CHECK,
+    COMMAND_BENCH,
     COMMAND_HELP,
     COMMAND_LOAD,
     COMMAND_SLEEP,
@@ -83,7 +84,7 @@ struct command {
     struct options options;
     const char *operands[COMMAND_OPERANDS_MAX];
     size_t operand_count;
-    const char *const *program_words; /* an OPERAND_PROGRAM and what follows it */
+    const char *const *program_words; /* an OPERAND_PROGRAM or OPERAND_BENCHMARK, and the rest */
     /* For COMMAND_HELP, which --help also gives. */
     enum command_id topic;
 };
@@ -91,6 +92,21 @@ struct command {
 /* `words` ends with a null. Options may stand anywhere before a "--". A failure is wrong usage. */
 bool command_parse(const char *program, const char *const *words, struct command *command,
                    struct error *error);
+
+/* What a command's operand names, when that has options of its own. */
+struct subcommand {
+    const char *name;
+    /* These hide any of the same name in the common table. */
+    const struct option_spec *specs;
+    struct option_value *values;
+    size_t count;
+    option_set shared; /* those of the common table that it takes too */
+};
+
+/* Reads the words after the operand into `values` and `command->options`. */
+bool subcommand_parse(struct command *command, const struct subcommand *subcommand,
+                      struct error *error);
+void subcommand_list_options(struct buffer *out, const struct subcommand *subcommand);
 
 /* The options that a command takes, those common to all included. */
 option_set command_options(enum command_id id);

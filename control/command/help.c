@@ -14,9 +14,11 @@ static void append_operands(struct buffer *out, enum command_id id)
 
 void command_synopsis(struct buffer *out, const char *program, enum command_id id)
 {
-    buffer_printf(out, "%s %s%s[OPTIONS]", program, command_specs[id].name,
-                  id != COMMAND_FOREGROUND ? " " : "");
+    bool options_follow = command_specs[id].operands[0] == OPERAND_BENCHMARK;
+    buffer_printf(out, "%s%s%s%s", program, id != COMMAND_FOREGROUND ? " " : "",
+                  command_specs[id].name, options_follow ? "" : " [OPTIONS]");
     append_operands(out, id);
+    buffer_append_text(out, options_follow ? " [OPTIONS]" : "");
 }
 
 static void append_in_column(struct buffer *out, size_t line_start, int column, const char *text)
@@ -37,27 +39,46 @@ static void list_commands(struct buffer *out)
     }
 }
 
+static void describe_option(struct buffer *out, const struct option_spec *spec, const char *mark)
+{
+    size_t line_start = out->size;
+    buffer_printf(out, "  %s", spec->name);
+    if (spec->alias != NULL) {
+        buffer_printf(out, ", %s", spec->alias);
+    }
+    if (spec->operand != NULL) {
+        buffer_printf(out, " %s", spec->operand);
+    }
+    append_in_column(out, line_start, OPTION_COLUMN, spec->help);
+    if (spec->fallback != NULL) {
+        buffer_printf(out, " [%s]", spec->fallback);
+    }
+    buffer_printf(out, "%s\n", mark);
+}
+
+void subcommand_list_options(struct buffer *out, const struct subcommand *subcommand)
+{
+    for (size_t i = 0; i < subcommand->count; i++) {
+        describe_option(out, &subcommand->specs[i], "");
+    }
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        bool is_shown = (subcommand->shared & OPTION_BIT(id)) != 0;
+        for (size_t i = 0; i < subcommand->count; i++) {
+            is_shown &= strcmp(subcommand->specs[i].name, option_specs[id].name) != 0;
+        }
+        if (is_shown) {
+            describe_option(out, &option_specs[id], "");
+        }
+    }
+}
+
 static void list_options(struct buffer *out, option_set options)
 {
     buffer_append_text(out, "\nOptions:\n");
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        const struct option_spec *spec = &option_specs[id];
-        size_t line_start = out->size;
-        if (!(options & OPTION_BIT(id))) {
-            continue;
+        if (options & OPTION_BIT(id)) {
+            describe_option(out, &option_specs[id], option_specs[id].stored ? " *" : "");
         }
-        buffer_printf(out, "  %s", spec->name);
-        if (spec->alias != NULL) {
-            buffer_printf(out, ", %s", spec->alias);
-        }
-        if (spec->operand != NULL) {
-            buffer_printf(out, " %s", spec->operand);
-        }
-        append_in_column(out, line_start, OPTION_COLUMN, spec->help);
-        if (spec->fallback != NULL) {
-            buffer_printf(out, " [%s]", spec->fallback);
-        }
-        buffer_append_text(out, spec->stored ? " *\n" : "\n");
     }
     if (options & OPTION_BIT(OPTION_NODES)) {
         buffer_append_text(out, "\n* Stored with the data. Omitted, it keeps its stored value.\n");

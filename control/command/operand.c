@@ -54,5 +54,6 @@ const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
     [OPERAND_DISK_STATE] = {"STATE", .check = check_disk_state},
     [OPERAND_EXPECTATION] = {"WHAT...", .repeats = true},
     [OPERAND_TOPIC] = {"[COMMAND]", .is_optional = true},
+    [OPERAND_BENCHMARK] = {.name = "BENCHMARK"},
     [OPERAND_PROGRAM] = {.name = "-- COMMAND..."},
 };

@@ -19,7 +19,8 @@ enum operand_kind {
     OPERAND_DISK_STATE,
     OPERAND_EXPECTATION,
     OPERAND_TOPIC,
-    OPERAND_PROGRAM, /* and every word after it */
+    OPERAND_PROGRAM,   /* and every word after it */
+    OPERAND_BENCHMARK, /* the words after it are left for `subcommand_parse` */
     OPERAND_KIND_COUNT,
 };
 

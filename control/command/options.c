@@ -14,7 +14,7 @@ enum {
     WEIGHT_DECIMALS = 3,
 };
 
-static bool parse_number(const struct option_spec *spec, struct option_value *value,
+bool option_parse_number(const struct option_spec *spec, struct option_value *value,
                          struct error *error)
 {
     return (word_to_number(slice_of_text(value->text), spec->max, &value->number) &&
@@ -23,7 +23,7 @@ static bool parse_number(const struct option_spec *spec, struct option_value *va
                      spec->name, spec->min, spec->max, word_quote(value->text).text);
 }
 
-static bool parse_choice(const struct option_spec *spec, struct option_value *value,
+bool option_parse_choice(const struct option_spec *spec, struct option_value *value,
                          struct error *error)
 {
     struct slice rest = slice_of_text(spec->operand);
@@ -51,7 +51,7 @@ static bool parse_duration(const struct option_spec *spec, struct option_value *
     return true;
 }
 
-static bool parse_path(const struct option_spec *spec, struct option_value *value,
+bool option_parse_path(const struct option_spec *spec, struct option_value *value,
                        struct error *error)
 {
     return value->text[0] != '\0' ||
@@ -136,9 +136,9 @@ static bool parse_weights(const struct option_spec *spec, struct option_value *v
 }
 
 #define NUMBER(word, low, high)                                                                    \
-    .operand = (word), .parse = parse_number, .min = (low), .max = (high)
+    .operand = (word), .parse = option_parse_number, .min = (low), .max = (high)
 #define DURATION .operand = "DURATION", .parse = parse_duration
-#define CHOICE(choices) .operand = (choices), .parse = parse_choice
+#define CHOICE(choices) .operand = (choices), .parse = option_parse_choice
 
 const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_NODES] = {"-n", "--nodes", NUMBER("N", 1, OPTIONS_SIMULATED_NODES_MAX), .fallback = "5",
@@ -172,7 +172,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                           .help = "what carries messages between nodes"},
     [OPTION_PORT] = {"--port", NUMBER("P", 0, UINT16_MAX),
                      .help = "also listen on 127.0.0.1:P, node i on P+i; 0 picks free ports"},
-    [OPTION_PASSWORD_FILE] = {"--password-file", .operand = "FILE", .parse = parse_path,
+    [OPTION_PASSWORD_FILE] = {"--password-file", .operand = "FILE", .parse = option_parse_path,
                               .help = "clients must AUTH with the line in this file"},
     [OPTION_TIMEOUT] = {"--timeout", DURATION, .fallback = "30s", .help = "when to give up"},
     [OPTION_VIEWS] = {"--views", .help = "wait only until nodes know who is there and who leads"},
@@ -194,7 +194,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                      .help = "how many to run at once; one for each core if omitted"},
     [OPTION_KEEP_GOING] = {"--keep-going", .help = "go on after a seed has failed"},
     [OPTION_PRINT] = {"--print", .help = "print the seed's scenario, and do not run it"},
-    [OPTION_HISTORY] = {"--history", .operand = "FILE", .parse = parse_path,
+    [OPTION_HISTORY] = {"--history", .operand = "FILE", .parse = option_parse_path,
                         .help = "write what happened there, as JSON Lines"},
     [OPTION_CLIENTS] = {"--clients", NUMBER("N", 1, 1000), .fallback = "8",
                         .help = "how many clients"},
@@ -209,28 +209,39 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_VIA] = {"--via", .operand = "NODE", .parse = parse_node,
                     .help = "the node to ask; one of the key's homes if omitted"},
     [OPTION_JSON] = {"--json", .help = "print JSON"},
-    [OPTION_DIR] = {"--dir", .operand = "DIR", .parse = parse_path, .fallback = "cluster-data",
+    [OPTION_DIR] = {"--dir", .operand = "DIR", .parse = option_parse_path,
+                    .fallback = "cluster-data",
                     .help = "the cluster's folder; also set by CLUSTER_DIR"},
     [OPTION_HELP] = {"--help", "-h", .help = "show this help"},
     [OPTION_VERSION] = {"--version", .help = "show the version"},
 };
 
+bool option_parse(const struct option_spec *spec, const char *text, struct option_value *value,
+                  struct error *error)
+{
+    *value = (struct option_value){.given = true, .text = text};
+    return spec->parse == NULL || spec->parse(spec, value, error);
+}
+
+struct option_value option_default(const struct option_spec *spec)
+{
+    struct option_value value = {0};
+    struct error error;
+    REQUIRE(spec->fallback == NULL || option_parse(spec, spec->fallback, &value, &error));
+    value.given = false;
+    return value;
+}
+
 bool options_set(struct options *options, enum option_id id, const char *text, struct error *error)
 {
-    const struct option_spec *spec = &option_specs[id];
-    options->values[id] = (struct option_value){.given = true, .text = text};
-    return spec->parse == NULL || spec->parse(spec, &options->values[id], error);
+    return option_parse(&option_specs[id], text, &options->values[id], error);
 }
 
 struct options options_default(void)
 {
     struct options options = {0};
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        if (option_specs[id].fallback != NULL) {
-            struct error error;
-            REQUIRE(options_set(&options, id, option_specs[id].fallback, &error));
-            options.values[id].given = false;
-        }
+        options.values[id] = option_default(&option_specs[id]);
     }
     return options;
 }

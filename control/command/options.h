@@ -92,6 +92,19 @@ struct option_spec {
 
 extern const struct option_spec option_specs[OPTION_COUNT];
 
+/* For a row's `parse`: a number from `min` to `max`, one of the choices, and any word but "". */
+bool option_parse_number(const struct option_spec *spec, struct option_value *value,
+                         struct error *error);
+bool option_parse_choice(const struct option_spec *spec, struct option_value *value,
+                         struct error *error);
+bool option_parse_path(const struct option_spec *spec, struct option_value *value,
+                       struct error *error);
+
+/* The value of one option, of any table: when it is omitted, and when it is given as `text`. */
+struct option_value option_default(const struct option_spec *spec);
+bool option_parse(const struct option_spec *spec, const char *text, struct option_value *value,
+                  struct error *error);
+
 struct options {
     struct option_value values[OPTION_COUNT];
 };

@@ -10,14 +10,17 @@ struct parser {
     struct command *command;
     const char *const *next;
     struct error *error;
+    const struct subcommand *subcommand; /* or null */
 };
 
 /* Adds where to look to the error in hand. */
 static bool point_to_help(const struct parser *parser)
 {
     const char *name = command_specs[parser->command->id].name;
-    return error_set(parser->error, "%s; see '%s%s%s --help'", parser->error->text,
-                     parser->command->program, name[0] != '\0' ? " " : "", name);
+    const char *sub = parser->subcommand != NULL ? parser->subcommand->name : "";
+    return error_set(parser->error, "%s; see '%s%s%s%s%s --help'", parser->error->text,
+                     parser->command->program, name[0] != '\0' ? " " : "", name,
+                     sub[0] != '\0' ? " " : "", sub);
 }
 
 static bool refuse_unknown(const struct parser *parser, const char *kind,
@@ -55,20 +58,37 @@ static bool find_command(const struct parser *parser, const char *word, enum com
     return refuse_unknown(parser, "command", &guess);
 }
 
-static bool find_option(const struct parser *parser, const char *name, enum option_id *found)
+/* Null if none of `specs` is spelt as the guess's word. */
+static const struct option_spec *find_spec(const struct option_spec *specs, size_t count,
+                                           struct word_guess *guess)
 {
-    struct word_guess guess = {.typed = name};
-    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        const char *const spellings[] = {option_specs[id].name, option_specs[id].alias};
+    for (const struct option_spec *spec = specs; spec < specs + count; spec++) {
+        const char *const spellings[] = {spec->name, spec->alias};
         for (size_t i = 0; i < COUNT_OF(spellings) && spellings[i] != NULL; i++) {
-            if (strcasecmp(name, spellings[i]) == 0) {
-                *found = id;
-                return true;
+            if (strcasecmp(guess->typed, spellings[i]) == 0) {
+                return spec;
             }
-            word_guess_offer(&guess, spellings[i]);
+            word_guess_offer(guess, spellings[i]);
         }
     }
-    return refuse_unknown(parser, "option", &guess);
+    return NULL;
+}
+
+/* Null if there is no such option. `value` is set to where its value goes. */
+static const struct option_spec *find_option(const struct parser *parser, const char *name,
+                                             struct option_value **value)
+{
+    struct word_guess guess = {.typed = name};
+    const struct subcommand *sub = parser->subcommand;
+    const struct option_spec *spec = sub != NULL ? find_spec(sub->specs, sub->count, &guess) : NULL;
+    if (spec != NULL) {
+        *value = &sub->values[spec - sub->specs];
+    } else if ((spec = find_spec(option_specs, OPTION_COUNT, &guess)) != NULL) {
+        *value = &parser->command->options.values[spec - option_specs];
+    } else {
+        refuse_unknown(parser, "option", &guess);
+    }
+    return spec;
 }
 
 /* As "--port 7000", "--port=7000", "-n 16" or "-n16". */
@@ -79,11 +99,11 @@ static bool take_option(struct parser *parser, const char *word)
         word[name_size] == '\0' ? NULL : word + name_size + (word[name_size] == '=');
     char name[64];
     snprintf(name, MIN(sizeof name, name_size + 1), "%s", word);
-    enum option_id id = OPTION_COUNT;
-    if (!find_option(parser, name, &id)) {
+    struct option_value *place = NULL;
+    const struct option_spec *spec = find_option(parser, name, &place);
+    if (spec == NULL) {
         return false;
     }
-    const struct option_spec *spec = &option_specs[id];
     if (spec->operand == NULL && value != NULL) {
         return error_set(parser->error, "%s takes no value", spec->name);
     }
@@ -94,7 +114,7 @@ static bool take_option(struct parser *parser, const char *word)
         }
         value = *parser->next++;
     }
-    return options_set(&parser->command->options, id, value, parser->error);
+    return option_parse(spec, value, place, parser->error);
 }
 
 static bool take_operand(struct parser *parser, const char *word)
@@ -109,7 +129,7 @@ static bool take_operand(struct parser *parser, const char *word)
         return refuse_operands(parser);
     }
     command->operands[command->operand_count++] = word;
-    if (kind == OPERAND_PROGRAM) {
+    if (kind == OPERAND_PROGRAM || kind == OPERAND_BENCHMARK) {
         command->program_words = parser->next - 1;
     }
     if (kind == OPERAND_TOPIC) {
@@ -118,16 +138,24 @@ static bool take_operand(struct parser *parser, const char *word)
     return operand_specs[kind].check == NULL || operand_specs[kind].check(word, parser->error);
 }
 
+static bool check_options(const struct parser *parser, option_set allowed, const char *taker)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (parser->command->options.values[id].given && !(allowed & OPTION_BIT(id))) {
+            error_set(parser->error, "%s does not apply to %s", option_specs[id].name, taker);
+            return point_to_help(parser);
+        }
+    }
+    return true;
+}
+
 static bool check_whole(const struct parser *parser)
 {
     struct command *command = parser->command;
-    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        if (command->options.values[id].given && !(command_options(command->id) & OPTION_BIT(id))) {
-            error_set(parser->error, "%s does not apply to %s", option_specs[id].name,
-                      command->id != COMMAND_FOREGROUND ? command_specs[command->id].name
-                                                        : "starting a cluster");
-            return point_to_help(parser);
-        }
+    if (!check_options(parser, command_options(command->id),
+                       command->id != COMMAND_FOREGROUND ? command_specs[command->id].name
+                                                         : "starting a cluster")) {
+        return false;
     }
     const struct option_value *values = command->options.values;
     if (values[OPTION_SILENT].given && values[OPTION_TERM].given) {
@@ -175,4 +203,24 @@ bool command_parse(const char *program, const char *const *words, struct command
         return true;
     }
     return check_whole(&parser);
+}
+
+bool subcommand_parse(struct command *command, const struct subcommand *subcommand,
+                      struct error *error)
+{
+    struct parser parser = {command, command->program_words + 1, error, subcommand};
+    for (size_t i = 0; i < subcommand->count; i++) {
+        subcommand->values[i] = option_default(&subcommand->specs[i]);
+    }
+    while (*parser.next != NULL) {
+        const char *word = *parser.next++;
+        if (!is_option(word)) {
+            error_set(error, "%s is one word too many", word_quote(word).text);
+            return point_to_help(&parser);
+        }
+        if (!take_option(&parser, word)) {
+            return false;
+        }
+    }
+    return check_options(&parser, subcommand->shared, subcommand->name);
 }

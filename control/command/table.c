@@ -118,6 +118,7 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_CHECK] = {"check", .operands = {OPERAND_FILE}, .options = TAKES(JSON),
                        .summary = "judge a history that --history wrote",
                        .details = "Exits with 1 if a promise is broken."},
+    [COMMAND_BENCH] = {"bench", .operands = {OPERAND_BENCHMARK}, .summary = "run a benchmark"},
     [COMMAND_HELP] = {"help", .operands = {OPERAND_TOPIC}, .summary = "explain a command"},
 
     [COMMAND_LOAD] = {"load",

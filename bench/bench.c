@@ -1,0 +1,190 @@
+#include "bench/bench.h"
+
+#include "base/require.h"
+#include "bench/label.h"
+#include "control/command/words.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+#include <unistd.h>
+
+extern const struct benchmark bench_ring;
+
+static const struct benchmark *const benchmarks[] = {
+    &bench_ring,
+};
+
+/* Every benchmark takes these after its own. */
+enum {
+    OUTPUT_CSV,
+    OUTPUT_PLOT,
+    OUTPUT_COUNT,
+};
+
+enum {
+    OWN_OPTIONS_MAX = 32
+};
+
+static bool parse_plot(const struct option_spec *spec, struct option_value *value,
+                       struct error *error)
+{
+    return fnmatch("*.svg", value->text, FNM_CASEFOLD) == 0 ||
+           error_set(error, "%s writes SVG, so it takes a name that ends in .svg, not %s",
+                     spec->name, word_quote(value->text).text);
+}
+
+static const struct option_spec output_options[OUTPUT_COUNT] = {
+    [OUTPUT_CSV] = {"--csv", .help = "print CSV"},
+    [OUTPUT_PLOT] = {"--plot", .operand = "FILE.svg", .parse = parse_plot,
+                     .help = "also draw charts in this file"},
+};
+
+void bench_list(struct buffer *out, const char *program)
+{
+    buffer_append_text(out, "\nBenchmarks:\n");
+    for (size_t i = 0; i < COUNT_OF(benchmarks); i++) {
+        buffer_printf(out, "  %-23s %s\n", benchmarks[i]->name, benchmarks[i]->summary);
+    }
+    buffer_printf(out, "\nEach has options of its own, as '%s bench %s --help' shows.\n", program,
+                  benchmarks[0]->name);
+}
+
+void bench_progress(uint64_t done, uint64_t total)
+{
+    if (isatty(STDERR_FILENO)) {
+        fprintf(stderr, done < total ? "\r\033[K%" PRIu64 " of %" PRIu64 : "\r\033[K", done, total);
+    }
+}
+
+static const struct benchmark *find_benchmark(const struct command *command, struct error *error)
+{
+    struct word_guess guess = {.typed = command->operands[0]};
+    for (size_t i = 0; i < COUNT_OF(benchmarks); i++) {
+        if (strcasecmp(guess.typed, benchmarks[i]->name) == 0) {
+            return benchmarks[i];
+        }
+        word_guess_offer(&guess, benchmarks[i]->name);
+    }
+    error_set(error, "unknown benchmark %s", word_quote(guess.typed).text);
+    if (guess.best != NULL) {
+        error_set(error, "%s; did you mean '%s'?", error->text, guess.best);
+    } else {
+        error_set(error, "%s; see '%s bench --help'", error->text, command->program);
+    }
+    return NULL;
+}
+
+static void write_help(struct buffer *out, const char *program, const struct benchmark *benchmark,
+                       const struct subcommand *subcommand)
+{
+    buffer_printf(out, "Usage: %s bench %s [OPTIONS]\n\n%s\n\nOptions:\n", program, benchmark->name,
+                  benchmark->details);
+    subcommand_list_options(out, subcommand);
+}
+
+static void write_json(struct buffer *out, const struct benchmark *benchmark,
+                       struct bench_report *report)
+{
+    json_t *notes = json_array();
+    for (struct slice rest = buffer_slice(&report->notes); rest.size > 0;) {
+        struct slice line;
+        word_split(&rest, '\n', &line);
+        json_array_append_new(notes, json_stringn((const char *)line.data, line.size));
+    }
+    json_t *document =
+        json_pack("{s:s, s:O, s:o, s:o}", "benchmark", benchmark->name, "settings",
+                  report->settings, "notes", notes, "rows", sheet_to_json(&report->sheet));
+    char *text = json_dumps(document,
+                            JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(SHEET_DIGITS));
+    buffer_printf(out, "%s\n", text);
+    free(text);
+    json_decref(document);
+}
+
+static void write_text(struct buffer *out, struct bench_report *report)
+{
+    label_append(out, buffer_text(&report->title));
+    buffer_printf(out, "\n%s\n", buffer_text(&report->notes));
+    sheet_write_text(out, &report->sheet);
+}
+
+static bool write_plot(const char *path, struct bench_report *report, struct error *error)
+{
+    struct buffer svg = {0};
+    chart_write_svg(&svg, &report->chart, buffer_text(&report->title));
+    FILE *file = fopen(path, "we");
+    bool written = file != NULL && fwrite(svg.data, 1, svg.size, file) == svg.size;
+    written = file != NULL && fclose(file) == 0 && written;
+    if (!written) {
+        error_set(error, "cannot write %s: %s", word_quote(path).text, strerror(errno));
+    }
+    buffer_free(&svg);
+    return written;
+}
+
+static enum bench_outcome measure(const struct benchmark *benchmark, const struct bench_call *call,
+                                  struct buffer *out, struct error *error)
+{
+    const struct option_value *outputs = call->own + benchmark->option_count;
+    bool is_json = call->shared->values[OPTION_JSON].given;
+    if (is_json && outputs[OUTPUT_CSV].given) {
+        error_set(error, "--json and --csv both go to standard output; choose one");
+        return BENCH_MISUSED;
+    }
+    struct bench_report report = {.settings = json_object()};
+    enum bench_outcome outcome = benchmark->run(call, &report, error);
+    bool has_rows = report.sheet.rows.count > 0;
+    if (has_rows && is_json) {
+        write_json(out, benchmark, &report);
+    } else if (has_rows && outputs[OUTPUT_CSV].given) {
+        fputs(buffer_text(&report.notes), stderr);
+        sheet_write_csv(out, &report.sheet);
+    } else if (has_rows) {
+        write_text(out, &report);
+    }
+    if (outcome == BENCH_DONE && outputs[OUTPUT_PLOT].given &&
+        !write_plot(outputs[OUTPUT_PLOT].text, &report, error)) {
+        outcome = BENCH_FAILED;
+    }
+    buffer_free(&report.title);
+    buffer_free(&report.notes);
+    json_decref(report.settings);
+    sheet_free(&report.sheet);
+    chart_free(&report.chart);
+    return outcome;
+}
+
+enum bench_outcome bench_run(const struct command *command, struct buffer *out, struct error *error)
+{
+    const struct benchmark *benchmark = find_benchmark(command, error);
+    if (benchmark == NULL) {
+        return BENCH_MISUSED;
+    }
+    REQUIRE(benchmark->option_count <= OWN_OPTIONS_MAX);
+    struct option_spec specs[OWN_OPTIONS_MAX + OUTPUT_COUNT];
+    struct option_value values[OWN_OPTIONS_MAX + OUTPUT_COUNT];
+    for (size_t i = 0; i < benchmark->option_count; i++) {
+        specs[i] = benchmark->options[i];
+    }
+    memcpy(specs + benchmark->option_count, output_options, sizeof output_options);
+    struct subcommand subcommand = {
+        .name = benchmark->name,
+        .specs = specs,
+        .values = values,
+        .count = benchmark->option_count + OUTPUT_COUNT,
+        .shared = benchmark->shared | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_HELP),
+    };
+    struct command parsed = *command;
+    if (!subcommand_parse(&parsed, &subcommand, error)) {
+        return BENCH_MISUSED;
+    }
+    if (parsed.options.values[OPTION_HELP].given) {
+        write_help(out, command->program, benchmark, &subcommand);
+        return BENCH_DONE;
+    }
+    return measure(benchmark, &(struct bench_call){command->program, &parsed.options, values}, out,
+                   error);
+}

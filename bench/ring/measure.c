@@ -1,0 +1,175 @@
+#include "bench/ring/measure.h"
+
+#include "base/random.h"
+#include "node/io/clock.h"
+
+#include <math.h>
+
+enum {
+    TIMED_LOOKUPS = 100000
+};
+
+struct census {
+    const struct arc_table *before;
+    const struct arc_table *after;
+    double keys_moved;
+    double copies_moved;
+    /* By id. */
+    double *first_homes;
+    double *copies;
+    double *copies_after;
+    bool *sends;
+    bool *receives;
+};
+
+/* Counts a share of the load that lies in these two arcs. */
+static void count_piece(struct census *census, size_t old_arc, size_t new_arc, double share)
+{
+    const node_id *old_homes = arc_table_homes(census->before, old_arc);
+    const node_id *new_homes = arc_table_homes(census->after, new_arc);
+    census->first_homes[old_homes[0]] += share;
+    census->keys_moved += old_homes[0] != new_homes[0] ? share : 0;
+    unsigned unsent = 0;
+    for (unsigned i = 0; i < census->after->replicas; i++) {
+        census->copies_after[new_homes[i]] += share;
+        if (!arc_table_is_home(census->before, old_arc, new_homes[i])) {
+            census->copies_moved += share;
+            census->receives[new_homes[i]] = true;
+            unsent++;
+        }
+    }
+    for (unsigned i = 0; i < census->before->replicas; i++) {
+        census->copies[old_homes[i]] += share;
+        if (unsent > 0 && !arc_table_is_home(census->after, new_arc, old_homes[i])) {
+            census->sends[old_homes[i]] = true;
+            unsent--;
+        }
+    }
+    census->sends[old_homes[0]] |= unsent > 0;
+}
+
+static void count_ring(struct census *census)
+{
+    uint64_t first = 0;
+    for (size_t old_arc = 0, new_arc = 0; old_arc < census->before->count;) {
+        uint64_t last = MIN(census->before->ends[old_arc], census->after->ends[new_arc]);
+        count_piece(census, old_arc, new_arc, ((double)(last - first) + 1) / 0x1p64);
+        old_arc += census->before->ends[old_arc] == last;
+        new_arc += census->after->ends[new_arc] == last;
+        first = last + 1;
+    }
+}
+
+static void count_keys(struct census *census, const struct keys *keys, enum demand demand)
+{
+    for (size_t i = 0; i < keys->list.count; i++) {
+        const struct key *key = &keys->list.items[i];
+        count_piece(census, arc_table_find(census->before, key->position),
+                    arc_table_find(census->after, key->position),
+                    key->demands[demand] / keys->totals[demand]);
+    }
+}
+
+static struct balance balance_of(const struct layout *layout, const double *loads, double *relative)
+{
+    const struct ring_options *options = &layout->options;
+    double total_load = 0;
+    double total_weight = 0;
+    for (unsigned id = 1; id <= options->node_count; id++) {
+        total_load += loads[id];
+        total_weight += ring_options_weight(options, id);
+    }
+    double squares = 0;
+    double highest = 0;
+    for (unsigned id = 1; id <= options->node_count; id++) {
+        uint32_t weight = ring_options_weight(options, id);
+        double load = weight > 0 ? loads[id] / weight / (total_load / total_weight) : 0;
+        squares += weight > 0 ? (load - 1) * (load - 1) : 0;
+        highest = MAX(highest, load);
+        if (relative != NULL) {
+            relative[id - 1] = load;
+        }
+    }
+    return (struct balance){sqrt(squares / layout->member_count), 1 / highest};
+}
+
+/* The part of the ring that a unit of weight is due, when no node can hold a key twice. */
+static double fair_rate(const struct layout *layout, unsigned copies)
+{
+    double rate = 0;
+    for (unsigned round = 0; round < copies; round++) {
+        double open_weight = 0;
+        unsigned full = 0;
+        for (unsigned id = 1; id <= layout->options.node_count; id++) {
+            uint32_t weight = ring_options_weight(&layout->options, id);
+            full += rate * weight >= 1;
+            open_weight += rate * weight >= 1 ? 0 : weight;
+        }
+        rate = full < copies ? (copies - full) / open_weight : rate;
+    }
+    return rate;
+}
+
+static double least_share(const struct layout *before, unsigned copies_before,
+                          const struct layout *after, unsigned copies_after)
+{
+    double rate_before = fair_rate(before, copies_before);
+    double rate_after = fair_rate(after, copies_after);
+    double gained = 0;
+    for (unsigned id = 1; id <= after->options.node_count; id++) {
+        double gain = fmin(1, rate_after * ring_options_weight(&after->options, id)) -
+                      fmin(1, rate_before * ring_options_weight(&before->options, id));
+        gained += gain > 1e-15 ? gain : 0; /* less is rounding */
+    }
+    return gained / copies_after;
+}
+
+struct measurement measure_change(const struct layout *before, const struct layout *after,
+                                  const struct keys *keys, enum demand demand, double *node_loads)
+{
+    size_t ids = (size_t)MAX(before->options.node_count, after->options.node_count) + 1;
+    struct census census = {
+        .before = &before->table,
+        .after = &after->table,
+        .first_homes = memory_zeroed(ids, sizeof(double)),
+        .copies = memory_zeroed(ids, sizeof(double)),
+        .copies_after = memory_zeroed(ids, sizeof(double)),
+        .sends = memory_zeroed(ids, sizeof(bool)),
+        .receives = memory_zeroed(ids, sizeof(bool)),
+    };
+    if (keys != NULL) {
+        count_keys(&census, keys, demand);
+    } else {
+        count_ring(&census);
+    }
+    struct measurement measurement = {
+        .first_homes = balance_of(before, census.first_homes, NULL),
+        .copies = balance_of(before, census.copies, node_loads),
+        .copies_after = balance_of(after, census.copies_after, NULL),
+        .keys_moved = {census.keys_moved, least_share(before, 1, after, 1)},
+        .copies_moved = {census.copies_moved / after->table.replicas,
+                         least_share(before, before->table.replicas, after, after->table.replicas)},
+    };
+    for (size_t id = 1; id < ids; id++) {
+        measurement.senders += census.sends[id];
+        measurement.receivers += census.receives[id];
+    }
+    free(census.first_homes);
+    free(census.copies);
+    free(census.copies_after);
+    free(census.sends);
+    free(census.receives);
+    return measurement;
+}
+
+double measure_lookup_ns(const struct arc_table *table)
+{
+    /* Each answer feeds the next position, so lookups can neither overlap nor be left out. */
+    struct random random = {0};
+    int64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < TIMED_LOOKUPS; i++) {
+        size_t arc = arc_table_find(table, random_next(&random));
+        random.state += *(volatile node_id *)arc_table_homes(table, arc);
+    }
+    return (double)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / TIMED_LOOKUPS;
+}

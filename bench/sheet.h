@@ -1,0 +1,58 @@
+/*
+ * A benchmark's results: rows under declared columns, written as text, CSV or JSON.
+ *
+ * A number is a tally, so a cell that is measured many times shows its mean and range. A cell that
+ * is never set is "-", empty or null. CSV and JSON hold plain numbers, with shares from 0 to 1.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "bench/tally.h"
+
+#include <jansson.h>
+
+enum {
+    SHEET_DIGITS = 9 /* significant, in CSV and JSON */
+};
+
+/* How a column reads in the text. */
+enum sheet_style {
+    SHEET_TEXT,
+    SHEET_WHOLE,       /* 4096 */
+    SHEET_RATIO,       /* 0.997 */
+    SHEET_NUMBER,      /* three significant digits */
+    SHEET_SHARE,       /* 5.88% */
+    SHEET_BYTES,       /* 88.0 KiB */
+    SHEET_NANOSECONDS, /* 1.25ms */
+};
+
+struct sheet_column {
+    const char *name; /* in CSV and JSON */
+    const char *heading;
+    enum sheet_style style;
+    /* Adds NAME_min and NAME_max, and in the text "(min-max)" where they differ. */
+    bool ranged;
+    /* Begins a new table of the text. The columns before the first section begin every table. */
+    const char *section;
+};
+
+struct sheet_cell {
+    const char *text; /* must outlive the sheet */
+    struct tally tally;
+};
+
+struct sheet {
+    const struct sheet_column *columns;
+    size_t column_count;
+    ARRAY(struct sheet_cell *) rows;
+};
+
+/* The new row's cells, one for each column. They last as long as the sheet. */
+struct sheet_cell *sheet_add_row(struct sheet *sheet);
+void sheet_free(struct sheet *sheet);
+
+void sheet_write_text(struct buffer *out, const struct sheet *sheet);
+void sheet_write_csv(struct buffer *out, const struct sheet *sheet);
+/* A new array, with an object for each row. */
+json_t *sheet_to_json(const struct sheet *sheet);

@@ -1,0 +1,107 @@
+/* Files of keys, as editors and spreadsheets save them. */
+#include "bench/ring/keys.h"
+#include "coord/ring/hasher.h"
+#include "tests/support/cluster.h"
+
+#include <stdio.h>
+
+/* The keys named, as "a=bytes/rate ...", and how many others there are; or else the error. */
+static const char *read_as(struct keys_file file, struct slice contents)
+{
+    file.path = text_of("%s/%s", cluster_create()->scratch, file.path);
+    FILE *stream = fopen(file.path, "we");
+    CHECK(stream != NULL && fwrite(contents.data, 1, contents.size, stream) == contents.size);
+    fclose(stream);
+    struct keys keys = {0};
+    struct error error;
+    bool read = keys_read(&file, &keys, &error);
+    struct ring_hasher *hasher = ring_hasher_create();
+    const char *const names[] = {"a", "é", "b,1", "api:key"};
+    const char *found = "";
+    size_t others = keys.list.count;
+    for (size_t n = 0; n < COUNT_OF(names); n++) {
+        for (size_t i = 0; i < keys.list.count; i++) {
+            const struct key *key = &keys.list.items[i];
+            if (key->position == ring_hasher_position(hasher, slice_of_text(names[n]))) {
+                found = text_of("%s%s=%g/%g ", found, names[n], key->demands[DEMAND_BYTES],
+                                key->demands[DEMAND_REQUESTS]);
+                others--;
+            }
+        }
+    }
+    ring_hasher_destroy(hasher);
+    keys_free(&keys);
+    return read ? text_of("%s+%zu", found, others) : text_of("%s", error.text);
+}
+
+static const char *read_named(const char *name, const char *contents)
+{
+    return read_as((struct keys_file){name, KEYS_DETECT, 0}, slice_of_text(contents));
+}
+
+TEST(every_way_to_save_one_table_reads_the_same)
+{
+    const char *const files[] = {
+        "key,bytes,rate\na,1200,2.5\né,30,4\n",
+        "a,1200,2.5\né,30,4",
+        "a;1200;2,5\né;30;4",
+        "\xef\xbb\xbf\"Key\",\"Size (bytes)\",\"Requests/s\"\r\n\"a\",\"1,200\",2.5\r\né,30,4\r\n",
+        "sep=;\rKey;Bytes;Rate\ra;1.200;2,5\ré;30;4\r",
+        "key\tnote\tbytes\trequestRate\na\t\t1 200\t2,5\né\tx\t3E+01\t4\n",
+        "Keys,,\n,,\n,RPS,key,size_in_bytes\n,2.5,a,1200\n,,,\n,4,é,30\n,6.5,Total,1230\n",
+        "key, bytes, rate\n, B, 1/s\na, 1200, 2.5\nkey, bytes, rate\né, 30, 4\n\nSaved today\n",
+        "key,bytes,rate\na,1200,2\né,30,4\na,7,0.5\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        test_note("file %zu", i);
+        CHECK_TEXT(read_named("keys.CSV", files[i]), "a=1200/2.5 é=30/4 +0");
+    }
+    CHECK_TEXT(read_named("keys.txt", files[0]), "a=1200/2.5 é=30/4 +0");
+    CHECK_TEXT(read_named("keys.csv", "key,rate\n\"b,1\",3\na,\n"), "a=0/0 b,1=0/3 +0");
+    CHECK_TEXT(read_named("keys.csv", "Key\na\nname\n"), "a=0/0 +1");
+    CHECK_TEXT(read_named("keys.csv", "api:key\na\n"), "a=0/0 api:key=0/0 +0");
+}
+
+TEST(a_list_has_one_key_a_line_whatever_is_in_it)
+{
+    CHECK_TEXT(read_named("keys", "key\r\n a \r\n \r\nb,1\r\n\"\r\na"), "a=0/0 b,1=0/0 +2");
+    static const char utf16[] = "\xff\xfe\xe9\0\r\0\n\0a\0";
+    CHECK_TEXT(
+        read_as((struct keys_file){"keys", KEYS_DETECT, 0}, slice_of(utf16, sizeof utf16 - 1)),
+        "a=0/0 é=0/0 +0");
+}
+
+TEST(what_could_be_read_two_ways_needs_an_option)
+{
+    struct slice pair = slice_of_text("b,1\n");
+    CHECK_CONTAINS(read_as((struct keys_file){"k", KEYS_DETECT, 0}, pair), "--keys-format");
+    CHECK_TEXT(read_as((struct keys_file){"k", KEYS_LINES, 0}, pair), "b,1=0/0 +0");
+    CHECK_TEXT(read_as((struct keys_file){"k", KEYS_CSV, 0}, slice_of_text("a,1\n")), "a=1/0 +0");
+    struct slice table = slice_of_text("key;rate\na;1.234\n");
+    CHECK_CONTAINS(read_as((struct keys_file){"k", KEYS_DETECT, 0}, table), "row 2 has '1.234'");
+    CHECK_TEXT(read_as((struct keys_file){"k", KEYS_DETECT, '.'}, table), "a=0/1.234 +0");
+    CHECK_TEXT(read_as((struct keys_file){"k", KEYS_DETECT, ','}, table), "a=0/1234 +0");
+}
+
+TEST(a_bad_file_is_refused_with_its_row_and_cause)
+{
+    const char *const cases[][2] = {
+        {"", "holds no keys"},
+        {"key,bytes\n", "holds no keys"},
+        {"key,bytes\r\n\r\na,12 KB\r\n", "row 3 has '12 KB' for its size"},
+        {"key,rate\na,-1\n", "row 2 has '-1' for its rate"},
+        {"key,rate\na,1e999\n", "row 2 has '1e999'"},
+        {"key,rate\na,1e308\nb,1e308\n", "too large"},
+        {"key;rate\na;1,5\nb;2.5\n", "row 3 has '2.5'"},
+        {"key,bytes\na,1,200\n", "row 2 has 3 cells, not 2"},
+        {"key,bytes\n,1\na,2\n", "row 2 has no key"},
+        {"key,bytes\na,1\n\"b,2\nc,3\n", "row 3 has a stray or unclosed quote"},
+        {"key,read rate,write rate\na,1,2\n", "column 'write rate'"},
+        {"clé,taille\na,1\n", "name the columns"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CHECK_CONTAINS(read_named("keys.csv", cases[i][0]), cases[i][1]);
+    }
+    CHECK_CONTAINS(read_as((struct keys_file){"k.xlsx", KEYS_DETECT, 0}, slice_of("PK\3\4\0", 5)),
+                   "save it as CSV");
+}
