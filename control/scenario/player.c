@@ -179,7 +179,7 @@ struct player *player_start(struct driver *driver, const struct play *play,
     driver->recorder->origin_ns = driver_now_ns(driver);
     driver->recorder->history.cluster = (struct history_cluster){
         .nodes = config->node_count,
-        .replicas = config->replicas,
+        .replicas = ring_replicas(driver->view.ring),
         .read_quorum = config->read_quorum,
         .write_quorum = config->write_quorum,
         .strict = config->strict_quorum,
