@@ -193,6 +193,17 @@ bool link_faults_block(const struct link_faults *faults, node_id from, node_id t
     return drops_all;
 }
 
+bool link_faults_delay(const struct link_faults *faults, node_id from, node_id to)
+{
+    for (uint32_t i = faults->rule_count; i-- > 0;) {
+        const struct link_rule *rule = &faults->rules[i];
+        if (rule->kind == LINK_DELAY && applies(faults, rule, from, to)) {
+            return rule->delay_ns + rule->jitter_ns > 0;
+        }
+    }
+    return false;
+}
+
 bool link_faults_connected(const struct link_faults *faults, node_id a, node_id b)
 {
     return !link_faults_block(faults, a, b) && !link_faults_block(faults, b, a);

@@ -115,6 +115,9 @@ uint64_t link_faults_hits(const struct link_hits *hits, const struct link_rule *
 /* True if no message at all can pass in this direction. */
 bool link_faults_block(const struct link_faults *faults, node_id from, node_id to);
 
+/* True if a delay is in force in this direction. */
+bool link_faults_delay(const struct link_faults *faults, node_id from, node_id to);
+
 /* True if messages can pass both ways. */
 bool link_faults_connected(const struct link_faults *faults, node_id a, node_id b);
 

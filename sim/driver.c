@@ -94,7 +94,7 @@ static bool start_nodes(struct driver *driver, const struct node_set *nodes, boo
 /* The world's own table is the driver's. */
 static void post_faults(struct driver *driver)
 {
-    (void)driver;
+    sim_hurry_messages(sim_of(driver)->world);
 }
 
 static uint64_t messages_sent(struct driver *driver, uint8_t type)

@@ -9,6 +9,7 @@ enum {
     /* The bulk lane is slower, and carries about a gigabyte a second. */
     BULK_LATENCY_NS = 20 * MICROSECOND,
     BULK_BYTE_NS = 1,
+    HURRIED_NS = 200 * MICROSECOND,
 };
 
 struct packet {
@@ -145,4 +146,40 @@ void sim_network_discard_inbox(struct sim_node *node)
         free(node->inbox.slots.items[i].timer->context);
     }
     timer_heap_free(&node->inbox);
+}
+
+static int compare_arrivals(const void *left, const void *right)
+{
+    const struct timer_slot *a = left;
+    const struct timer_slot *b = right;
+    return a->deadline_ns != b->deadline_ns ? (a->deadline_ns > b->deadline_ns ? 1 : -1)
+                                            : (a->order > b->order) - (a->order < b->order);
+}
+
+static void hurry_inbox(struct sim_node *node, int64_t arrival_ns)
+{
+    ARRAY(struct timer_slot) late = {0};
+    for (size_t i = 0; i < node->inbox.slots.count; i++) {
+        struct timer_slot slot = node->inbox.slots.items[i];
+        const struct packet *packet = slot.timer->context;
+        if (slot.timer->fire == deliver_message && slot.deadline_ns > arrival_ns &&
+            !link_faults_delay(&node->world->faults, packet->from, node->id)) {
+            ARRAY_PUSH(&late, slot);
+        }
+    }
+    ARRAY_SORT(&late, compare_arrivals);
+    for (size_t i = 0; i < late.count; i++) {
+        int64_t *last_ns =
+            node->last_arrival_ns[((struct packet *)late.items[i].timer->context)->from];
+        last_ns[ENV_LANE_FAST] = last_ns[ENV_LANE_BULK] = arrival_ns;
+        sim_post(node, late.items[i].timer, arrival_ns);
+    }
+    ARRAY_FREE(&late);
+}
+
+void sim_hurry_messages(struct sim_world *world)
+{
+    for (node_id id = 1; id <= (node_id)world->options.node_count; id++) {
+        hurry_inbox(&world->nodes[id], world->now_ns + HURRIED_NS);
+    }
 }

@@ -109,7 +109,8 @@ struct action *action_start(struct driver *driver, const struct command *command
         .began_ns = driver_now_ns(driver),
     };
     LIST_INSERT_HEAD(&driver->waiters, &action->waiter, link);
-    timer_start(driver->timers, &action->waiter.wake, action->began_ns);
+    /* Not at the same instant, or in virtual time a history could not tell which came first. */
+    timer_start(driver->timers, &action->waiter.wake, action->began_ns + 1);
     return action;
 }
 

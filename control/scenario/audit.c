@@ -111,6 +111,7 @@ static bool ask_next(struct auditor *auditor, struct error *error)
     }
     if (auditor->next_key == audit->keys.count) {
         auditor->is_done = true;
+        caller_close(&auditor->caller); /* a PEEK would count against the next read's fullness */
         return true;
     }
     const char *key = audit->keys.items[auditor->next_key++];

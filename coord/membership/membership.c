@@ -10,7 +10,7 @@
 #define TIMEOUT_MIN_NS (76 * MILLISECOND)
 /* More processes on the same cores wait longer for their turn. */
 #define TIMEOUT_PER_MEMBER_NS (250 * MICROSECOND)
-#define ROUND_TRIP_MAX_NS (2 * SECOND)
+#define ROUND_TRIP_MAX_NS SECOND
 /* After a stall this long, the node may have missed rumours. */
 #define STALL_NS SECOND
 
@@ -179,10 +179,13 @@ static void on_tick(void *context)
     int64_t now_ns = env_now_ns(membership->env);
     NODE_SET_FOREACH (id, &membership->probing) {
         struct peer *peer = &membership->peers[id];
-        if (now_ns - peer->pinged_ns < membership_timeout_ns(membership, id)) {
+        bool has_tries = peer->tries < (peer->heard ? TRIES_WHILE_HEARD : TRIES);
+        /* An answer to any try counts, so on a slow link only the last waits a whole timeout. */
+        int64_t timeout_ns = membership_timeout_ns(membership, id);
+        if (now_ns - peer->pinged_ns < (has_tries ? MIN(timeout_ns, PERIOD_NS) : timeout_ns)) {
             continue;
         }
-        if (peer->tries < (peer->heard ? TRIES_WHILE_HEARD : TRIES)) {
+        if (has_tries) {
             peer->tries++;
             ping(membership, id, peer->motive, NODE_NONE);
         } else {

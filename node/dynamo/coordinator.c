@@ -18,6 +18,7 @@ struct coordination {
     int64_t deadline_ns;
     struct quorum quorum;
     struct store_key key;
+    struct span sent_once;
     struct slice record;
     uint8_t bytes[]; /* of the key, then the record */
 };
@@ -76,6 +77,7 @@ static void replicate(struct dynamo *dynamo, struct coordination *write)
                                             sweep_generation_for(dynamo, write->generation));
             wire_put_key(out, write->key);
             home_list_encode(out, &missed);
+            wire_put_span(out, write->sent_once);
             buffer_append(out, write->record);
             encoded = true;
         }
@@ -182,8 +184,9 @@ static bool declines(const struct dynamo *dynamo, const struct forward *forward,
                      const struct quorum *quorum, struct written *written)
 {
     unsigned homes = quorum_tally(dynamo, quorum).pending_homes;
-    written->tally = (struct tally){.filled = homes, .answered = homes};
     written->failure = store_failure(dynamo->store);
+    homes = written->failure != 0 ? 0 : homes;
+    written->tally = (struct tally){.filled = homes, .answered = homes};
     written->failed_node = written->failure != 0 ? dynamo->env->self : NODE_NONE;
     return written->failure != 0 ||
            (homes < forward->needed && (forward->may_decline || dynamo->options.strict));
@@ -203,6 +206,7 @@ static bool apply(struct dynamo *dynamo, const struct copy *copy, const struct f
 {
     replica_decode(dynamo, &dynamo->held, copy->bytes);
     record_merge(&dynamo->merged, &dynamo->held, &dynamo->incoming);
+    record_drop_burials(&dynamo->merged, forward->sent_once);
     if (!forward->has_version) {
         return true;
     }
@@ -225,6 +229,7 @@ static struct coordination *begin(struct dynamo *dynamo, const struct letter *le
     table_add(&dynamo->coordinator.by_write, &write->by_write,
               slice_of(write->write_id, sizeof write->write_id));
     write->stamp = forward->version.stamp;
+    write->sent_once = forward->sent_once;
     write->taker = letter->from;
     write->taker_task = letter->number;
     write->taker_told = false;

@@ -95,6 +95,7 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
     dynamo->hasher = ring_hasher_create();
     wire_init(dynamo);
     tasks_init(dynamo);
+    writes_init(dynamo);
     replica_recover(dynamo);
     hints_init(dynamo);
     repair_init(dynamo);
@@ -132,7 +133,7 @@ struct dynamo_status dynamo_status(const struct dynamo *dynamo)
     struct store_summary keys = store_summarize(dynamo->store, STORE_KEYS, STORE_EVERYTHING);
     int64_t handoff_ns = agenda_oldest_ns(&dynamo->hints.agenda);
     int64_t repair_ns = agenda_oldest_ns(&dynamo->repair.agenda);
-    int64_t write_ns = coordinator_oldest_ns(dynamo);
+    int64_t write_ns = MIN(coordinator_oldest_ns(dynamo), store_failed_ns(dynamo->store));
     return (struct dynamo_status){
         .keys = keys.marked[RECORD_MARK_LIVE],
         .tombstones = keys.entries - keys.marked[RECORD_MARK_LIVE],

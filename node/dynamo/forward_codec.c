@@ -10,6 +10,7 @@ void forward_encode(struct buffer *out, const struct forward *forward)
     codec_put_varint(out, (uint64_t)forward->budget_ns);
     codec_put_u8(out, forward->may_decline);
     codec_put_u8(out, forward->has_version);
+    wire_put_span(out, forward->sent_once);
     codec_put_u64(out, forward->version.stamp);
     version_encode(out, &forward->version, forward->version.stamp);
     buffer_append(out, forward->change);
@@ -23,6 +24,7 @@ bool forward_decode(struct letter *letter, struct forward *forward)
     forward->budget_ns = (int64_t)codec_get_bounded(in, DYNAMO_DEADLINE_NS);
     forward->may_decline = codec_get_u8(in) != 0;
     forward->has_version = codec_get_u8(in) != 0;
+    forward->sent_once = wire_get_span(in);
     uint64_t stamp = codec_get_u64(in);
     forward->version = version_decode(in, stamp);
     forward->change = in->rest;

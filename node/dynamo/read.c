@@ -91,6 +91,7 @@ static void repair_and_end(struct dynamo *dynamo, struct read *read)
             struct buffer *out = wire_begin(dynamo, WIRE_REPLICATE, 0, generation);
             wire_put_key(out, read->plan.key);
             home_list_encode(out, &(struct home_list){0});
+            wire_put_span(out, (struct span){0});
             buffer_append(out, buffer_slice(&read->merged));
             wire_send(dynamo, read->quorum.targets[i].id);
             dynamo->counters.read_repairs++;

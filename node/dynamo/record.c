@@ -1,12 +1,9 @@
 #include "node/dynamo/record.h"
 
-/*
- * Burials are bounded for each taker, newest kept. One without a known second copy only has to
- * outlast that write's own request.
+/* For each taker, of those that are known to have been retried and of the others. The newest stay.
  */
 enum {
-    RETRIED_BURIALS_MAX = 32,
-    OTHER_BURIALS_MAX = 4,
+    BURIALS_MAX = 64
 };
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -109,7 +106,7 @@ static void keep_newest_burials(struct record *record)
             taker = burials[i].id.node;
             retried = others = 0;
         }
-        if (burials[i].retried ? retried++ < RETRIED_BURIALS_MAX : others++ < OTHER_BURIALS_MAX) {
+        if ((burials[i].retried ? retried++ : others++) < BURIALS_MAX) {
             burials[--first_kept] = burials[i];
         }
     }
@@ -146,11 +143,15 @@ void record_free(struct record *record)
     ARRAY_FREE(&record->versions);
 }
 
+static bool span_has(const struct span *span, struct dot dot)
+{
+    return span->node == dot.node && span->first <= dot.sequence && dot.sequence <= span->last;
+}
+
 static bool covers(const struct record *record, struct dot dot)
 {
     for (size_t i = 0; i < record->spans.count; i++) {
-        const struct span *span = &record->spans.items[i];
-        if (span->node == dot.node && span->first <= dot.sequence && dot.sequence <= span->last) {
+        if (span_has(&record->spans.items[i], dot)) {
             return true;
         }
     }
@@ -274,6 +275,17 @@ void record_write(struct record *record, const struct version *version, uint64_t
     }
     record_normalize(record);
     keep_newest_burials(record);
+}
+
+void record_drop_burials(struct record *record, struct span sent_once)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < record->burials.count; i++) {
+        if (!span_has(&sent_once, record->burials.items[i].id)) {
+            record->burials.items[kept++] = record->burials.items[i];
+        }
+    }
+    record->burials.count = kept;
 }
 
 void record_flush(struct record *record, uint64_t stamp)

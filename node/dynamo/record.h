@@ -51,7 +51,7 @@ struct floor {
 /* Kills every copy of a write, under whatever dot it turns up. */
 struct burial {
     struct dot id;
-    bool retried; /* another copy is likely, so this is kept longer */
+    bool retried; /* another copy is likely, so others cannot crowd this one out */
 };
 
 /* A zeroed record is blank. Values point into what the record was decoded or merged from. */
@@ -83,6 +83,9 @@ void record_normalize(struct record *record);
 /* Adds a version whose coordinator holds all its own dots since `first`. A plain one replaces the
  * versions stamped lower. */
 void record_write(struct record *record, const struct version *version, uint64_t first);
+
+/* A write that was sent just once has no other copy for a burial to kill. */
+void record_drop_burials(struct record *record, struct span sent_once);
 
 /* Forgets everything stamped below `stamp`. */
 void record_flush(struct record *record, uint64_t stamp);

@@ -16,6 +16,7 @@
 #include "node/dynamo/replica.h"
 #include "node/dynamo/sweep.h"
 #include "node/dynamo/task.h"
+#include "node/dynamo/write.h"
 
 struct dynamo {
     struct env *env;
@@ -36,6 +37,7 @@ struct dynamo {
     struct tasks tasks;
     struct replica replica;
     struct receipts receipts;
+    struct writes writes;
     struct coordinator coordinator;
     struct notes notes;
     struct hints hints;

@@ -89,6 +89,25 @@ struct store_key wire_get_key(struct reader *in)
     return key;
 }
 
+void wire_put_span(struct buffer *out, struct span span)
+{
+    codec_put_varint(out, span.node);
+    if (span.node != NODE_NONE) {
+        codec_put_u64(out, span.first);
+        codec_put_varint(out, span.last - span.first);
+    }
+}
+
+struct span wire_get_span(struct reader *in)
+{
+    struct span span = {.node = node_id_decode(in)};
+    if (span.node != NODE_NONE) {
+        span.first = codec_get_u64(in);
+        span.last = span.first + codec_get_bounded(in, UINT64_MAX - span.first);
+    }
+    return span;
+}
+
 void wire_put_range(struct buffer *out, struct store_range range)
 {
     codec_put_u64(out, range.first);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "node/dynamo/record.h"
 #include "node/store/store.h"
 
 struct dynamo;
@@ -63,5 +64,7 @@ bool wire_open(struct dynamo *dynamo, node_id from, struct slice message, struct
 
 void wire_put_key(struct buffer *out, struct store_key key);
 struct store_key wire_get_key(struct reader *in);
+void wire_put_span(struct buffer *out, struct span span);
+struct span wire_get_span(struct reader *in);
 void wire_put_range(struct buffer *out, struct store_range range);
 struct store_range wire_get_range(struct reader *in);

@@ -24,6 +24,7 @@ struct write {
     bool stamp_is_checked;
 
     unsigned attempts;
+    TAILQ_ENTRY(write) among_unretried; /* up to its second attempt */
     node_id coordinator;
     node_id declined[DECLINES_MAX];
     unsigned decline_count;
@@ -105,6 +106,22 @@ static bool has_better_hope(const struct dynamo *dynamo, const struct write *wri
     return reachable >= write->needed && others > 0;
 }
 
+static void count_attempt(struct dynamo *dynamo, struct write *write)
+{
+    if (++write->attempts == 2) {
+        TAILQ_REMOVE(&dynamo->writes.unretried, write, among_unretried);
+        dynamo->writes.last_retried = MAX(dynamo->writes.last_retried, write->id.sequence);
+    }
+}
+
+static struct span sent_once(const struct dynamo *dynamo)
+{
+    const struct write *oldest = TAILQ_FIRST(&dynamo->writes.unretried);
+    struct span ids = {dynamo->env->self, dynamo->writes.last_retried + 1,
+                       oldest != NULL ? oldest->id.sequence - 1 : dynamo->sequence};
+    return ids.first <= ids.last ? ids : (struct span){0};
+}
+
 static void forward(struct dynamo *dynamo, struct write *write)
 {
     const struct write_plan *plan = &write->plan;
@@ -127,6 +144,7 @@ static void forward(struct dynamo *dynamo, struct write *write)
                     .plain = plan->kind == WRITE_SET,
                     .expires_ms = plan->expires_ms,
                     .value = plan->value},
+        .sent_once = sent_once(dynamo),
         .change = buffer_slice(&write->change),
     };
     uint64_t generation = sweep_generation_for(dynamo, write->generation);
@@ -134,7 +152,7 @@ static void forward(struct dynamo *dynamo, struct write *write)
     wire_send(dynamo, write->coordinator);
     dynamo->counters.forwarded_writes +=
         write->attempts == 0 && write->coordinator != dynamo->env->self;
-    write->attempts++;
+    count_attempt(dynamo, write);
     /* Twice the coordinator's own patience: asking again too early would make needless copies. */
     int64_t patience_ns = membership_timeout_ns(dynamo->membership, write->coordinator) +
                           task_storing_allowance_ns(plan->value.size + write->change.size);
@@ -225,12 +243,20 @@ static void on_replan(struct dynamo *dynamo, struct task *task, const struct nod
 
 static void discard(struct dynamo *dynamo, struct task *task)
 {
-    (void)dynamo;
+    if (write_of(task)->attempts < 2) {
+        TAILQ_REMOVE(&dynamo->writes.unretried, write_of(task), among_unretried);
+    }
     buffer_free(&write_of(task)->change);
     free(write_of(task));
 }
 
 static const struct task_kind write_kind = {on_reply, on_overdue, on_replan, discard};
+
+void writes_init(struct dynamo *dynamo)
+{
+    TAILQ_INIT(&dynamo->writes.unretried);
+    dynamo->writes.last_retried = dynamo->sequence;
+}
 
 void write_start(struct dynamo *dynamo, const struct write_plan *plan)
 {
@@ -244,6 +270,7 @@ void write_start(struct dynamo *dynamo, const struct write_plan *plan)
     };
     task_begin(dynamo, &write->task, &write_kind);
     write->id = (struct dot){dynamo->env->self, write->task.number};
+    TAILQ_INSERT_TAIL(&dynamo->writes.unretried, write, among_unretried);
     if (plan->change != NULL) {
         hybrid_observe(&dynamo->clock, plan->change->latest);
     }

@@ -21,11 +21,10 @@ struct delay_line {
     struct timer first_due;
 };
 
-static void release_due(void *context)
+static void release_until(struct delay_line *line, int64_t now_ns)
 {
-    struct delay_line *line = context;
     struct delays *delays = line->delays;
-    int64_t now_ns = env_now_ns(delays->env);
+    env_stop_timer(delays->env, &line->first_due);
     while (!STAILQ_EMPTY(&line->queue)) {
         struct held *held = STAILQ_FIRST(&line->queue);
         if (held->due_ns > now_ns) {
@@ -36,6 +35,23 @@ static void release_due(void *context)
         delays->held_bytes -= sizeof *held + held->size;
         delays->release(delays->context, held->to, line->lane, slice_of(held->bytes, held->size));
         free(held);
+    }
+}
+
+static void release_due(void *context)
+{
+    struct delay_line *line = context;
+    release_until(line, env_now_ns(line->delays->env));
+}
+
+void delays_release_ended(struct delays *delays, const struct link_faults *faults)
+{
+    size_t count = delays->lines != NULL ? (delays->node_count + 1UL) * LANE_COUNT : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!STAILQ_EMPTY(&delays->lines[i].queue) &&
+            !link_faults_delay(faults, delays->env->self, (node_id)(i / LANE_COUNT))) {
+            release_until(&delays->lines[i], NEVER);
+        }
     }
 }
 

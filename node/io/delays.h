@@ -1,6 +1,7 @@
 /* Messages that a delay fault holds back in their sender. None overtakes another in its lane. */
 #pragma once
 
+#include "base/link_faults.h"
 #include "node/io/lane.h"
 
 struct delays {
@@ -17,3 +18,6 @@ struct delays {
  * bound on all that is held, it is lost. */
 bool delays_hold(struct delays *delays, struct peer to, enum env_lane lane, struct slice message,
                  int64_t delay_ns);
+
+/* Sends on what is held for links that are delayed no more. */
+void delays_release_ended(struct delays *delays, const struct link_faults *faults);

@@ -15,6 +15,7 @@ const struct link_faults *links_faults(struct links *links)
             links->faults = memory_allocate(sizeof *links->faults);
         }
         links->faults_version = snapshot_read(posted, links->faults, sizeof *links->faults);
+        delays_release_ended(&links->delays, links->faults);
     }
     return links->faults;
 }
@@ -139,6 +140,8 @@ void links_init(struct links *links, struct env *env, struct loop *loop,
 
 void links_receive(struct links *links, const struct node_set *callers)
 {
+    /* A delay may have ended. */
+    links_faults(links);
     /* What the node sends itself from here on waits for the next turn. */
     struct buffer batch = links->to_self;
     links->to_self = links->from_self;

@@ -39,6 +39,7 @@ struct store {
     size_t sealed_bytes;   /* those of them that a failed write may have left in the file */
     struct timer flush;
     struct timer retry;
+    int64_t failed_ns;
     int failure;
 
     /* Numbers of changes. */

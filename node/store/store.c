@@ -98,6 +98,11 @@ uint64_t store_durable(const struct store *store)
     return store->durable;
 }
 
+int64_t store_failed_ns(const struct store *store)
+{
+    return store->failure != 0 ? store->failed_ns : NEVER;
+}
+
 int store_failure(const struct store *store)
 {
     return store->failure;

@@ -87,6 +87,9 @@ uint64_t store_durable(const struct store *store);
 /* 0, or the errno value that keeps the log from being written. The store keeps trying. */
 int store_failure(const struct store *store);
 
+/* When it last tried in vain, or NEVER if there is no failure. */
+int64_t store_failed_ns(const struct store *store);
+
 /* Visits entries in order of position, then key, until `visit` returns false. With `marks`, only
  * those that have one of these bits, skipping the others in bulk. `visit` must change nothing. */
 void store_walk(const struct store *store, enum store_space space, struct store_range range,

@@ -120,6 +120,7 @@ static void set_failure(struct store *store, int error)
     }
     store->failure = error;
     if (error != 0) {
+        store->failed_ns = env_now_ns(store->env);
         env_start_timer(store->env, &store->retry, RETRY_NS);
     }
 }

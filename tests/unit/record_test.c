@@ -138,7 +138,7 @@ TEST(a_set_over_a_retried_write_kills_its_sleeping_copy)
     }
 }
 
-TEST(a_record_stays_small_under_endless_overwrites)
+TEST(a_record_stays_bounded_under_endless_retries_and_sheds_what_was_sent_once)
 {
     struct copy copy = {0};
     for (uint64_t number = 1; number <= 5000; number++) {
@@ -147,7 +147,13 @@ TEST(a_record_stays_small_under_endless_overwrites)
         write_over(&copy, &copy, version, 1);
     }
     CHECK_TEXT(values(&copy), "v");
-    CHECK(copy.bytes.size < 300);
+    struct record record = {0};
+    CHECK(record_decode(&record, buffer_slice(&copy.bytes)));
+    CHECK_EQUAL(record.burials.count, 64 + 64);
+    record_drop_burials(&record, (struct span){9, 1, 4998});
+    CHECK_EQUAL(record.burials.count, 1);
+    CHECK_EQUAL(record.burials.items[0].id.sequence, 4999);
+    record_free(&record);
     free_copies(&copy, 1);
 }
 
