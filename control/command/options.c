@@ -39,6 +39,18 @@ bool option_parse_choice(const struct option_spec *spec, struct option_value *va
                      word_quote(value->text).text);
 }
 
+/* The launcher enforces the lower limit. */
+static bool parse_size(const struct option_spec *spec, struct option_value *value,
+                       struct error *error)
+{
+    return (word_to_number(slice_of_text(value->text), OPTIONS_SIMULATED_NODES_MAX,
+                           &value->number) &&
+            value->number > 0) ||
+           error_set(error, "%s takes a whole number from 1 to %d, or %d simulated, not %s",
+                     spec->name, OPTIONS_REAL_NODES_MAX, OPTIONS_SIMULATED_NODES_MAX,
+                     word_quote(value->text).text);
+}
+
 static bool parse_duration(const struct option_spec *spec, struct option_value *value,
                            struct error *error)
 {
@@ -141,7 +153,7 @@ static bool parse_weights(const struct option_spec *spec, struct option_value *v
 #define CHOICE(choices) .operand = (choices), .parse = option_parse_choice
 
 const struct option_spec option_specs[OPTION_COUNT] = {
-    [OPTION_NODES] = {"-n", "--nodes", NUMBER("N", 1, OPTIONS_SIMULATED_NODES_MAX), .fallback = "5",
+    [OPTION_NODES] = {"-n", "--nodes", .operand = "N", .parse = parse_size, .fallback = "5",
                       .stored = true, .help = "how many nodes, from 1 to 256, or 1000 simulated"},
     [OPTION_TEMP] = {"--temp", .help = "start empty, sync nothing, discard the data at the end"},
     [OPTION_FSYNC] = {"--fsync", CHOICE("always|off"), .fallback = "always",
