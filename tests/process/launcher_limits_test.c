@@ -117,6 +117,11 @@ TEST(a_low_limit_on_file_size_is_enough_or_is_named)
     struct cluster *cluster = cluster_create();
     run_succeed(start_with(cluster, lower_limit, "16"));
     cluster_do(cluster, "put", "k", "v");
+    const char *reply =
+        redis_call(cluster_connect(cluster, 1), "SET k %s", text_of("%2000000s", "v"));
+    CHECK_CONTAINS(reply, strerror(EFBIG));
+    CHECK(strstr(reply, "reached 0 of the 2") != NULL ||
+          strstr(reply, "reached 1 of the 2") != NULL);
     limit = 8 << 10;
     const struct run *run = start_with(cluster_create(), lower_limit, "16");
     CHECK_REFUSED(run, "ulimit -f");
