@@ -168,9 +168,18 @@ TEST_ON_BOTH_LOOPS(delayed_messages_are_late_but_never_overtaken)
     add_fault(rig, delay, 1, 2);
     int64_t sent_ns = real_now_ns();
     send_each_lane(rig, 1, 2, 200);
-    heal(rig);
     check_received(rig, 1, 2, 400);
     CHECK(rig_report(rig, 2).last_arrival_ns >= sent_ns + 40 * MILLISECOND);
+}
+
+TEST_ON_BOTH_LOOPS(healing_lets_delayed_messages_go_in_order)
+{
+    struct rig *rig = rig_start(options, 2);
+    add_fault(rig, (struct link_rule){.kind = LINK_DELAY, .delay_ns = HOUR}, 1, 2);
+    send_each_lane(rig, 1, 2, 200);
+    CHECK_EQUAL(rig_report(rig, 2).messages, 0);
+    heal(rig);
+    check_received(rig, 1, 2, 400);
 }
 
 TEST_ON_BOTH_LOOPS(a_cut_or_a_silent_kill_hides_a_death)
