@@ -101,23 +101,44 @@ static void kill_some(struct generator *generator)
     note_dead(generator, act_on_some(generator, "kill", living(generator), way));
 }
 
+/* A slow disk first, or there is seldom anything unsynced to lose. */
 static void cut_power(struct generator *generator)
 {
-    note_dead(generator, act_on_some(generator, "powercut", generator->members, ""));
+    struct node_set nodes =
+        chance(generator, 40) ? generator->members : pick_some(generator, &generator->members);
+    if (chance(generator, 60)) {
+        put_nodes(generator, "disk", &nodes);
+        buffer_append_text(generator->out, " 80ms\nsleep 100ms\n");
+        generator->bad_disks = node_set_union(&generator->bad_disks, &nodes);
+    }
+    put_nodes(generator, "powercut", &nodes);
+    buffer_append_text(generator->out, "\n");
+    note_dead(generator, nodes);
 }
 
+/* At times the voters of a leader that is cut off, and so still counts on their leases. */
 static void bounce(struct generator *generator)
 {
-    note_running(generator, act_on_some(generator, "restart", generator->members, ""));
+    struct node_set nodes = generator->members;
+    if (node_set_count(&nodes) > 2 && chance(generator, 15)) {
+        buffer_printf(generator->out, "partition %u\n", node_set_highest(&nodes));
+        node_set_remove(&nodes, node_set_highest(&nodes));
+    }
+    note_running(generator, act_on_some(generator, "restart", nodes, ""));
 }
 
 /* One disk between settled states is all that a write is promised to survive. */
 static void wipe(struct generator *generator)
 {
-    if (generator->has_lost_disk) {
+    if (generator->has_lost_disk || chance(generator, 30)) {
         reset(generator);
     }
     node_id id = pick_one(generator, &generator->members);
+    /* With all its peers in reach, it refills before anyone reads from it. */
+    if (node_set_count(&generator->members) > 2 && chance(generator, 50)) {
+        buffer_printf(generator->out, "partition %u,%u\n", id,
+                      node_set_next_around(&generator->members, id));
+    }
     buffer_printf(generator->out, "restart %u --wipe\n", id);
     note_running(generator, node_set_range(id, id));
     generator->has_lost_disk = true;
@@ -235,7 +256,7 @@ static void mend(struct generator *generator)
 /* Long sleeps reach the promises of progress, and the collection of tombstones. */
 static void pass_time(struct generator *generator)
 {
-    if (chance(generator, 10) && !generator->links_are_impaired &&
+    if (chance(generator, 20) && !generator->links_are_impaired &&
         node_set_is_empty(&generator->bad_disks)) {
         buffer_append_text(generator->out, "wait\n");
     }
@@ -252,7 +273,7 @@ static void write_faults(struct generator *generator)
     static void (*const faults[])(struct generator * generator) = {
         kill_some, cut_power, bounce, wipe,       pause_some, partition,
         cut,       delay,     drop,   lose_token, skew,       impair_disk};
-    size_t enabled[COUNT_OF(faults)];
+    size_t enabled[COUNT_OF(faults)] = {0};
     size_t count = PICK(generator, 1, 2, 3, 4, 6, COUNT_OF(faults));
     for (size_t i = 0; i < count; i++) {
         enabled[i] = random_below(&generator->random, COUNT_OF(faults));
@@ -268,8 +289,11 @@ static void write_faults(struct generator *generator)
         }
     }
     pass_time(generator);
-    reset(generator);
-    pass_time(generator);
+    /* Otherwise the audit follows at once, before new writes can cover what repair has missed. */
+    if (chance(generator, 50)) {
+        reset(generator);
+        pass_time(generator);
+    }
 }
 
 /* Writes the option unless it was given. */
