@@ -1,13 +1,13 @@
 #include "cli/exec.h"
 
 #include "base/require.h"
+#include "cli/foreground.h"
 #include "cli/output.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,19 +43,8 @@ static void publish_address(const struct launcher_options *options, uint16_t por
 
 static int run_command(const char *program, const char *const *words)
 {
-    sigset_t watched;
-    sigset_t original;
-    sigemptyset(&watched);
-    static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        sigaddset(&watched, numbers[i]);
-    }
-    sigprocmask(SIG_BLOCK, &watched, &original);
-
-    pid_t child = fork();
+    pid_t child = foreground_fork();
     if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGTERM);
-        sigprocmask(SIG_SETMASK, &original, NULL);
         execvp(words[0], (char *const *)words);
     }
     if (child <= 0) {
@@ -66,15 +55,7 @@ static int run_command(const char *program, const char *const *words)
         }
         return status;
     }
-    int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
-        siginfo_t signal;
-        /* What the terminal sends reaches the command by itself. */
-        if (sigwaitinfo(&watched, &signal) > 0 && signal.si_signo != SIGCHLD &&
-            signal.si_code != SI_KERNEL) {
-            kill(child, signal.si_signo);
-        }
-    }
+    int status = foreground_wait(child);
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
 }
 

@@ -1,12 +1,13 @@
 #include "cli/run.h"
 
+#include "cli/foreground.h"
 #include "cli/output.h"
+#include "control/command/config.h"
 #include "control/command/words.h"
 #include "sim/play.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/prctl.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,6 +41,10 @@ static bool read_scenario(const struct command *command, struct scenario *scenar
             : scenario_parse(scenario, command->program, path, buffer_slice(&text), error);
     fclose(file);
     buffer_free(&text);
+    struct cluster_config config;
+    if (is_read && !options_to_config(&scenario->options, &config, error)) {
+        return error_set(error, "%s:%u: %s", path, scenario->start_line, error->text);
+    }
     options_overlay(&scenario->options, &command->options, OPTIONS_OF_START);
     return is_read;
 }
@@ -64,7 +69,10 @@ static void narrate(const struct scenario_line *line, const struct command *comm
         buffer_append_text(&out, "\n");
         output_append_result(&out, command, result);
     }
-    output_print(command->program, &out);
+    /* If this fails, the conclusion says so, once. */
+    fwrite(out.data, 1, out.size, stdout);
+    fflush(stdout);
+    buffer_free(&out);
 }
 
 static bool write_history(const char *path, const struct history *history, struct error *error)
@@ -91,10 +99,13 @@ int run_conclude(const struct command *command, const struct outcome *outcome)
     if (history_path != NULL && !write_history(history_path, &outcome->recorder.history, &error)) {
         status = output_complain(command->program, &error, EXIT_FAILURE);
     }
-    if (outcome_fault(outcome, &error) != NULL) {
-        status = output_complain(command->program,
-                                 outcome->failure.text[0] != '\0' ? &outcome->failure : &error,
-                                 EXIT_FAILURE);
+    const struct error *failure = &outcome->failure;
+    if (failure->text[0] != '\0') {
+        status = output_complain(command->program, failure, EXIT_FAILURE);
+    }
+    if (outcome_fault(outcome, &error) != NULL &&
+        strcmp(error.text, failure->text + outcome->failure_cause) != 0) {
+        status = output_complain(command->program, &error, EXIT_FAILURE);
     }
     return status;
 }
@@ -134,6 +145,11 @@ static int launch_and_play(const struct command *command, const struct play *pla
     if (status != EXIT_SUCCESS) {
         return status;
     }
+    if (guest.player == NULL) {
+        struct error error;
+        error_set(&error, "%s: the run was stopped before its first line", play->scenario->name);
+        return output_complain(command->program, &error, EXIT_FAILURE);
+    }
     outcome_judge(play->outcome);
     return conclude_play(command, play);
 }
@@ -154,14 +170,12 @@ static int play_on_processes(const struct command *command, const struct play *p
     if (!launcher_make_private(&options, folder, &error)) {
         return output_complain(command->program, &error, EXIT_FAILURE);
     }
-    pid_t parent = getpid();
-    pid_t child = fork();
+    pid_t child = foreground_fork();
     if (child == 0) {
-        bool is_orphan = prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent;
-        return is_orphan ? EXIT_FAILURE : launch_and_play(command, play, &options);
+        return launch_and_play(command, play, &options);
     }
-    int status = 0;
-    bool has_exited = child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
+    int status = child > 0 ? foreground_wait(child) : 0;
+    bool has_exited = child > 0 && WIFEXITED(status);
     error_set(&error, "the launcher %s: %s", child < 0 ? "did not start" : "ended",
               child < 0 ? strerror(errno) : strsignal(WTERMSIG(status)));
     launcher_remove_private(folder);
@@ -169,12 +183,30 @@ static int play_on_processes(const struct command *command, const struct play *p
                       : output_complain(command->program, &error, EXIT_FAILURE);
 }
 
-static bool check_history_path(const struct command *command, struct error *error)
+bool run_check_history_path(const struct command *command, struct error *error)
 {
     const char *path = command->options.values[OPTION_HISTORY].text;
     struct stat input;
     struct stat output;
-    return path == NULL || stat(path, &output) != 0 || stat(command->operands[0], &input) != 0 ||
+    if (path == NULL) {
+        return true;
+    }
+    if (strcmp(path, "-") == 0) {
+        return error_set(error, "--history needs a file, as the report goes to standard output");
+    }
+    int made = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (made >= 0) {
+        close(made);
+        unlink(path);
+        return true;
+    }
+    if (errno != EEXIST || stat(path, &output) != 0 || access(path, W_OK) != 0) {
+        return error_set(error, "cannot write %s: %s", path, strerror(errno));
+    }
+    if (S_ISDIR(output.st_mode)) {
+        return error_set(error, "cannot write %s: %s", path, strerror(EISDIR));
+    }
+    return command->operand_count == 0 || stat(command->operands[0], &input) != 0 ||
            input.st_dev != output.st_dev || input.st_ino != output.st_ino ||
            error_set(error, "--history would overwrite the scenario %s; name another file", path);
 }
@@ -187,7 +219,7 @@ int run_scenario(const struct command *command, const struct launcher_options *o
                         command->options.values[OPTION_JSON].given ? NULL : narrate};
     struct error error;
     int status = EXIT_USAGE;
-    if (!read_scenario(command, &scenario, &error) || !check_history_path(command, &error)) {
+    if (!read_scenario(command, &scenario, &error) || !run_check_history_path(command, &error)) {
         status = output_complain(command->program, &error, EXIT_FAILURE);
     } else if (!command->options.values[OPTION_SIM].given) {
         status = play_on_processes(command, &play, *options);

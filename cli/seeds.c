@@ -1,6 +1,7 @@
 #include "cli/seeds.h"
 
 #include "cli/output.h"
+#include "cli/run.h"
 #include "cli/trial.h"
 #include "control/command/quantity.h"
 #include "control/scenario/generator.h"
@@ -199,11 +200,11 @@ static void summarize(struct buffer *out, const struct sweep *sweep, json_t *fai
         return;
     }
     buffer_printf(out,
-                  "%" PRIu64 " seeds passed and %zu failed: %" PRIu64
+                  "%" PRIu64 " seed%s passed and %zu failed: %" PRIu64
                   " operations in %.0f simulated seconds\n"
                   "digest %016" PRIx64 "\n",
-                  sweep->passed, sweep->failures.count, sweep->operations, sweep->simulated_seconds,
-                  sweep->digest);
+                  sweep->passed, sweep->passed == 1 ? "" : "s", sweep->failures.count,
+                  sweep->operations, sweep->simulated_seconds, sweep->digest);
     json_decref(failures);
 }
 
@@ -248,7 +249,8 @@ int seeds_run(const struct command *command)
         quantity_range(values[OPTION_SEEDS].text, &sweep.first, &sweep.last);
     }
     struct error error;
-    if (!trials_open(&sweep.trials, command, job_count(&sweep), &error)) {
+    if (!run_check_history_path(command, &error) ||
+        !trials_open(&sweep.trials, command, job_count(&sweep), &error)) {
         return output_complain(command->program, &error, EXIT_FAILURE);
     }
     int64_t began_ns = clock_now_ns();

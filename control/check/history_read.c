@@ -31,10 +31,17 @@ static bool read_node(struct reading *reading, json_int_t number, node_id *id)
            error_set(reading->error, "the cluster has no node %lld", (long long)number);
 }
 
+/* One that is left out counts as empty. */
+static bool check_list(struct reading *reading, const json_t *list, const char *name)
+{
+    return list == NULL || json_is_array(list) ||
+           error_set(reading->error, "%s must be a list", name);
+}
+
 static bool read_nodes(struct reading *reading, const json_t *list, struct node_set *nodes)
 {
-    if (list != NULL && !json_is_array(list)) {
-        return error_set(reading->error, "nodes must be a list of ids");
+    if (!check_list(reading, list, "a set of nodes")) {
+        return false;
     }
     for (size_t i = 0; i < json_array_size(list); i++) {
         node_id id = NODE_NONE;
@@ -168,6 +175,7 @@ static bool read_fault(struct reading *reading)
     if (!unpack(reading, reading->entry, "{s:s, s:o, s?o, s?o, s?o, s?b}", "command", &command,
                 "running", &running, "effects", &effects, "nodes", &nodes, "cuts", &cuts,
                 "impaired", &impaired) ||
+        !check_list(reading, effects, "effects") || !check_list(reading, cuts, "cuts") ||
         !read_effects(reading, effects, &fault.effects) ||
         !read_nodes(reading, nodes, &fault.nodes) ||
         !read_nodes(reading, running, &fault.running) || !read_cuts(reading, cuts, &fault)) {

@@ -159,7 +159,8 @@ static void describe_recovery(struct buffer *out, const struct recovery *recover
 
 void report_describe(struct buffer *out, const struct report *report)
 {
-    if (report->reads.count + report->writes.count + report->locks.count > 0) {
+    bool has_requests = report->reads.count + report->writes.count + report->locks.count > 0;
+    if (has_requests) {
         buffer_printf(out, "%-7s %9s %10s %9s %9s %9s %9s\n", "", "requests", "available", "p50",
                       "p99", "p99.9", "max");
         describe_latency(out, "reads", &report->reads);
@@ -172,6 +173,7 @@ void report_describe(struct buffer *out, const struct report *report)
                       report->most_siblings);
     }
     if (report->recoveries.count > 0) {
+        buffer_append_text(out, has_requests ? "\n" : "");
         buffer_printf(out, "%9s %11s %7s %13s %16s  %s\n", "at", "new leader", "failed",
                       "last failure", "slowest request", "fault");
     }

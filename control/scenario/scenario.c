@@ -5,6 +5,7 @@
 #include "control/command/words.h"
 
 #include <jansson.h>
+#include <strings.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -35,6 +36,16 @@ static const char *skip_blanks(const char *text)
     return text;
 }
 
+static bool is_background_mark(const char *text)
+{
+    return *text == '&' && (text[1] == '\0' || blank_size(text + 1) > 0);
+}
+
+static bool ends_word(const char *text)
+{
+    return *text == '\0' || blank_size(text) > 0 || is_background_mark(text);
+}
+
 /* A word that begins with a quote runs to the same quote. Returns what follows it, or null. */
 static const char *take_word(struct scenario *scenario, const char *text, word_list *words,
                              struct error *error)
@@ -45,12 +56,12 @@ static const char *take_word(struct scenario *scenario, const char *text, word_l
         error_set(error, "a word that begins with %c needs another at its end", *text);
         return NULL;
     }
-    while (!is_quoted && *end != '\0' && blank_size(end) == 0) {
+    while (!is_quoted && !ends_word(end)) {
         end++;
     }
     ARRAY_PUSH(words, keep(scenario, slice_of(text + is_quoted, (size_t)(end - text) - is_quoted)));
     end += is_quoted;
-    if (*end != '\0' && blank_size(end) == 0) {
+    if (!ends_word(end)) {
         error_set(error, "a space must follow the closing %c", *text);
         return NULL;
     }
@@ -62,13 +73,13 @@ static bool split_line(struct scenario *scenario, char *whole, struct scenario_l
 {
     line->text = skip_blanks(whole);
     line->must_fail = *line->text == '!';
-    const char *end = line->text;
-    for (const char *next = skip_blanks(end + line->must_fail); *next != '\0' && *next != '#';
+    const char *end = line->text + line->must_fail;
+    for (const char *next = skip_blanks(end); *next != '\0' && *next != '#';
          next = skip_blanks(end)) {
         if (line->is_background) {
             return error_set(error, "& goes at the end of a line; to pass one as a word, quote it");
         }
-        line->is_background = *next == '&' && (next[1] == '\0' || blank_size(next + 1) > 0);
+        line->is_background = is_background_mark(next);
         end = line->is_background ? next + 1 : take_word(scenario, next, words, error);
         if (end == NULL) {
             return false;
@@ -99,16 +110,33 @@ static bool check_command(const struct scenario *scenario, const struct scenario
                                            spec->name, scenario->program);
 }
 
+/* Mistakes that the table would only call an unknown command. */
+static bool check_first_word(const struct scenario *scenario, const char *word, struct error *error)
+{
+    if (word == NULL) {
+        return error_set(error, "the line has no command");
+    }
+    if (word[0] == '{') {
+        return error_set(error, "this is JSON, not a scenario; '%s check' judges a history",
+                         scenario->program);
+    }
+    return (strcasecmp(basename(word), "cluster") != 0 &&
+            strcasecmp(basename(word), "ringside") != 0) ||
+           error_set(error, "a line begins with its command; leave out %s", word_quote(word).text);
+}
+
 static bool add_line(struct scenario *scenario, struct scenario_line line, bool has_begun,
                      struct error *error)
 {
     struct command command;
-    if (!command_parse(scenario->program, line.words, &command, error) ||
+    if (!check_first_word(scenario, line.words[0], error) ||
+        !command_parse(scenario->program, line.words, &command, error) ||
         !check_command(scenario, &line, &command, has_begun, error)) {
         return false;
     }
     if (command.id == COMMAND_START) {
         scenario->options = command.options;
+        scenario->start_line = line.number;
         return true;
     }
     struct expectation expectation;

@@ -23,6 +23,7 @@ struct scenario {
     const char *name; /* of the file, for messages */
     /* Of its `start` line, which is not among `lines`. */
     struct options options;
+    unsigned start_line;
     ARRAY(struct scenario_line) lines;
     uint32_t expected_violations; /* a bit for each promise */
     /* The number of the first line that only the simulator can play, or 0. */
