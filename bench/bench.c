@@ -12,9 +12,11 @@
 #include <unistd.h>
 
 extern const struct benchmark bench_ring;
+extern const struct benchmark bench_simulator;
 
 static const struct benchmark *const benchmarks[] = {
     &bench_ring,
+    &bench_simulator,
 };
 
 /* Every benchmark takes these after its own. */

@@ -1,0 +1,121 @@
+/* `bench sim`: how fast the simulator plays and judges a steady load, and in how much memory. */
+#include "bench/bench.h"
+
+#include "base/require.h"
+#include "sim/play.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+
+#define OPTIONS_OF_LOAD                                                                            \
+    (OPTION_BIT(OPTION_CLIENTS) | OPTION_BIT(OPTION_KEYS) | OPTION_BIT(OPTION_LOCKS) |             \
+     OPTION_BIT(OPTION_RATE))
+
+enum {
+    OWN_SECONDS,
+    OWN_KILL_LEADER,
+    OWN_COUNT,
+};
+
+static const struct option_spec own_options[OWN_COUNT] = {
+    [OWN_SECONDS] = {"--seconds", .operand = "N", .parse = option_parse_number, .min = 1,
+                     .max = 86400, .fallback = "60", .help = "simulated seconds of load"},
+    [OWN_KILL_LEADER] = {"--kill-leader", .help = "kill the leader halfway through"},
+};
+
+enum {
+    COLUMN_NODES,
+    COLUMN_OPERATIONS,
+    COLUMN_SIMULATED,
+    COLUMN_CPU,
+    COLUMN_SPEED,
+    COLUMN_MEMORY,
+    COLUMN_COUNT,
+};
+
+static const struct sheet_column columns[COLUMN_COUNT] = {
+    [COLUMN_NODES] = {"nodes", "NODES", .style = SHEET_WHOLE},
+    [COLUMN_OPERATIONS] = {"operations", "OPERATIONS", .style = SHEET_WHOLE},
+    [COLUMN_SIMULATED] = {"simulated_ns", "SIMULATED", .style = SHEET_NANOSECONDS},
+    [COLUMN_CPU] = {"cpu_ns", "CPU", .style = SHEET_NANOSECONDS},
+    [COLUMN_SPEED] = {"times_real_time", "TIMES REAL TIME", .style = SHEET_NUMBER},
+    [COLUMN_MEMORY] = {"peak_bytes", "PEAK MEMORY", .style = SHEET_BYTES},
+};
+
+static void write_scenario(struct buffer *text, const struct bench_call *call)
+{
+    uint64_t half_ms = call->own[OWN_SECONDS].number * 500;
+    buffer_append_text(text, "start");
+    options_format(text, call->shared, OPTIONS_OF_NODES);
+    buffer_append_text(text, "\nload");
+    options_format(text, call->shared, OPTIONS_OF_LOAD);
+    buffer_printf(text, "\nsleep %" PRIu64 "ms\n%ssleep %" PRIu64 "ms\n", half_ms,
+                  call->own[OWN_KILL_LEADER].given ? "kill leader\n" : "", half_ms);
+}
+
+static double nanoseconds_of(struct timeval time)
+{
+    return (double)time.tv_sec * SECOND + (double)time.tv_usec * MICROSECOND;
+}
+
+/* The process has done nothing else, so all that it has used counts. */
+static void record(struct bench_report *report, const struct history *history)
+{
+    struct rusage usage;
+    REQUIRE(getrusage(RUSAGE_SELF, &usage) == 0);
+    double cpu_ns = nanoseconds_of(usage.ru_utime) + nanoseconds_of(usage.ru_stime);
+    const double figures[COLUMN_COUNT] = {
+        [COLUMN_NODES] = history->cluster.nodes,
+        [COLUMN_OPERATIONS] = (double)history->operations.count,
+        [COLUMN_SIMULATED] = (double)history->end_ns,
+        [COLUMN_CPU] = cpu_ns,
+        [COLUMN_SPEED] = (double)history->end_ns / cpu_ns,
+        [COLUMN_MEMORY] = (double)usage.ru_maxrss * 1024,
+    };
+    report->sheet = (struct sheet){.columns = columns, .column_count = COLUMN_COUNT};
+    struct sheet_cell *row = sheet_add_row(&report->sheet);
+    for (size_t i = 0; i < COLUMN_COUNT; i++) {
+        tally_add(&row[i].tally, figures[i]);
+    }
+    struct chart_panel *panel =
+        chart_add_panel(&report->chart, "Speed", "nodes", "simulated seconds per CPU second");
+    panel->y.from_zero = true;
+    chart_add_point(chart_add_series(panel, "", CHART_BARS, 0), figures[COLUMN_NODES],
+                    figures[COLUMN_SPEED]);
+}
+
+static enum bench_outcome run(const struct bench_call *call, struct bench_report *report,
+                              struct error *error)
+{
+    struct buffer text = {0};
+    struct scenario scenario;
+    struct outcome outcome = {0};
+    write_scenario(&text, call);
+    enum bench_outcome result = BENCH_MISUSED;
+    if (scenario_parse(&scenario, call->program, "bench sim", buffer_slice(&text), error) &&
+        sim_play(&(struct play){.scenario = &scenario, .outcome = &outcome}, error)) {
+        result = outcome_fault(&outcome, error) == NULL ? BENCH_DONE : BENCH_FAILED;
+    }
+    if (result == BENCH_DONE) {
+        buffer_append_text(&report->title, "One simulated run on one core, with its checking");
+        buffer_append(&report->notes, buffer_slice(&text));
+        json_object_set_new(report->settings, "scenario", json_string(buffer_text(&text)));
+        record(report, &outcome.recorder.history);
+    }
+    outcome_free(&outcome);
+    scenario_free(&scenario);
+    buffer_free(&text);
+    return result;
+}
+
+const struct benchmark bench_simulator = {
+    .name = "sim",
+    .summary = "the simulator's speed and memory",
+    .details =
+        "Simulates a cluster under load, and checks its history. The CPU time covers it all:\n"
+        "starting the nodes, the load, settling, the audit of every key, and the checker.",
+    .options = own_options,
+    .option_count = OWN_COUNT,
+    .shared = OPTIONS_OF_NODES | OPTIONS_OF_LOAD,
+    .run = run,
+};
