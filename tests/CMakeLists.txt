@@ -23,6 +23,11 @@ foreach(kind unit process)
     endforeach()
 endforeach()
 
+# The sanitizers have nothing to say about programs that are wrong on purpose.
+if(NOT RINGSIDE_SANITIZE)
+    add_subdirectory(planted)
+endif()
+
 # npm's Redis clients go in the build folder, so that whoever can read it can run their tests.
 set(clients ${CMAKE_CURRENT_BINARY_DIR}/clients)
 set(manifests ${CMAKE_CURRENT_SOURCE_DIR}/clients/package.json

@@ -8,18 +8,10 @@
 #define BENCH(cluster, ...) cluster_run(cluster, "bench", "ring", __VA_ARGS__)
 #define ROWS(cluster, ...) rows_of(BENCH(cluster, "--json", __VA_ARGS__))
 
-static void release(void *json)
-{
-    json_decref(json);
-}
-
 static json_t *rows_of(const struct run *run)
 {
     CHECK_TEXT(run->err, "");
-    json_t *document = json_loads(run->out, 0, NULL);
-    CHECK(document != NULL);
-    test_defer(release, document);
-    return json_object_get(document, "rows");
+    return json_object_get(json_of(run->out), "rows");
 }
 
 static double figure(const json_t *rows, size_t row, const char *name)

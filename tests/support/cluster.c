@@ -162,7 +162,8 @@ static void become_program(const struct cluster *cluster, const char *const *wor
 {
     const char *arguments[64] = {"cluster"};
     size_t count = 1;
-    bool named = words[0] != NULL && (!strcmp(words[0], "start") || !strcmp(words[0], "exec"));
+    bool named = words[0] != NULL && (!strcmp(words[0], "start") || !strcmp(words[0], "exec") ||
+                                      !strcmp(words[0], "run"));
     const char *io = getenv("RINGSIDE_TEST_IO");
     if (io != NULL && (named || (words[0] != NULL && !strcmp(words[0], "-n")))) {
         arguments[count++] = "--io";
@@ -176,13 +177,13 @@ static void become_program(const struct cluster *cluster, const char *const *wor
     setenv("TMPDIR", cluster->scratch, 1);
     REQUIRE(chdir(cluster->scratch) == 0);
     /* Opened first, because `prepare` may give up the right to reach it. */
-    int program = open(RINGSIDE_PROGRAM, O_RDONLY | O_CLOEXEC);
+    int program = open(cluster->program, O_RDONLY | O_CLOEXEC);
     if (cluster->prepare != NULL) {
         cluster->prepare();
     }
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     fexecve(program, (char *const *)arguments, environ);
-    perror(RINGSIDE_PROGRAM);
+    perror(cluster->program);
     _exit(127);
 }
 
@@ -272,6 +273,7 @@ struct cluster *cluster_create(void)
     struct cluster *cluster = own(memory_zeroed(1, sizeof *cluster), free);
     cluster->scratch = text_of("%s", scratch);
     cluster->dir = text_of("%s/data", scratch);
+    cluster->program = RINGSIDE_PROGRAM;
     /* Deferred by itself, so that it runs while every text that it points to is still there. */
     test_defer(release_cluster, cluster);
     return cluster;
@@ -289,11 +291,18 @@ static void release_json(void *thing)
     json_decref(thing);
 }
 
+json_t *json_of(const char *text)
+{
+    json_t *json = json_loads(text, 0, NULL);
+    if (json == NULL) {
+        FAIL("this is not JSON: %s", text);
+    }
+    return own(json, release_json);
+}
+
 json_t *cluster_status(struct cluster *cluster)
 {
-    json_t *status = json_loads(cluster_do(cluster, "status", "--json"), 0, NULL);
-    CHECK(status != NULL);
-    return own(status, release_json);
+    return json_of(cluster_do(cluster, "status", "--json"));
 }
 
 json_t *cluster_node(struct cluster *cluster, unsigned id)

@@ -35,6 +35,7 @@ enum {
 struct cluster {
     const char *scratch; /* an empty folder for the test's own files, and the working directory */
     const char *dir;     /* CLUSTER_DIR of every run: scratch/data, unless the test changes it */
+    const char *program; /* RINGSIDE_PROGRAM, unless the test changes it */
     /* Optional: runs in each new process just before it becomes the program. */
     void (*prepare)(void);
 };
@@ -77,6 +78,8 @@ pid_t cluster_launcher_pid(struct cluster *cluster);
 /* 0 unless there is exactly one. */
 unsigned cluster_leader(struct cluster *cluster);
 
+/* The text must be JSON. */
+json_t *json_of(const char *text);
 /* An integer member of an object. Null counts as 0. */
 int64_t json_member(const json_t *object, const char *name);
 

@@ -1,0 +1,16 @@
+# cmake -DBUG=NAME.bug -DSOURCE=FILE.c -DCOPY=FILE.c -P plant.cmake: copies a source with a bug in it.
+file(READ ${BUG} bug)
+file(READ ${SOURCE} text)
+if(NOT bug MATCHES "\nold: ([^\n]+)\nnew: ([^\n]+)\n")
+    message(FATAL_ERROR "${BUG} needs a line 'old: TEXT', and after it a line 'new: TEXT'")
+endif()
+set(old "${CMAKE_MATCH_1}")
+set(new "${CMAKE_MATCH_2}")
+
+string(FIND "${text}" "${old}" first)
+string(FIND "${text}" "${old}" last REVERSE)
+if(first EQUAL -1 OR NOT first EQUAL last)
+    message(FATAL_ERROR "${SOURCE} must hold '${old}' exactly once; bring ${BUG} up to date")
+endif()
+string(REPLACE "${old}" "${new}" text "${text}")
+file(WRITE ${COPY} "${text}")
