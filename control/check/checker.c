@@ -1,10 +1,22 @@
 #include "control/check/judge.h"
 
-static int compare_subjects(const void *left, const void *right)
+#include "base/table.h"
+
+struct group {
+    struct table_entry by_subject;
+    ARRAY(const struct operation *) operations;
+};
+
+static struct group *group_of(struct table *groups, const char *subject)
 {
-    const struct operation *a = *(const struct operation *const *)left;
-    const struct operation *b = *(const struct operation *const *)right;
-    return strcmp(a->arguments.items[0], b->arguments.items[0]);
+    struct slice name = slice_of_text(subject);
+    struct table_entry *entry = table_find(groups, name);
+    if (entry == NULL) {
+        struct group *group = memory_zeroed(1, sizeof *group);
+        entry = &group->by_subject;
+        table_add(groups, entry, name);
+    }
+    return CONTAINER_OF(entry, struct group, by_subject);
 }
 
 static bool is_among(const struct operation *operation, const char *const *names)
@@ -26,7 +38,7 @@ static int compare_places(const void *left, const void *right)
 void judge_each_subject(struct judge *judge, const char *const *names,
                         void (*visit)(struct judge *judge, struct subject subject))
 {
-    ARRAY(const struct operation *) chosen = {0};
+    struct table groups = {0};
     ARRAY(const struct operation *) flushes = {0};
     for (size_t i = 0; i < judge->history->operations.count; i++) {
         const struct operation *operation = &judge->history->operations.items[i];
@@ -36,28 +48,25 @@ void judge_each_subject(struct judge *judge, const char *const *names,
         if (operation_is(operation, "FLUSHALL")) {
             ARRAY_PUSH(&flushes, operation);
         } else if (operation->arguments.count > 0) {
-            ARRAY_PUSH(&chosen, operation);
+            struct group *group = group_of(&groups, operation->arguments.items[0]);
+            ARRAY_PUSH(&group->operations, operation);
         }
     }
-    ARRAY_SORT(&chosen, compare_subjects);
-    ARRAY(const struct operation *) subject = {0};
-    for (size_t first = 0, end = 0; first < chosen.count; first = end) {
-        for (subject.count = 0;
-             end < chosen.count && compare_subjects(&chosen.items[first], &chosen.items[end]) == 0;
-             end++) {
-            ARRAY_PUSH(&subject, chosen.items[end]);
-        }
+    for (struct table_entry *entry = groups.oldest, *next; entry != NULL; entry = next) {
+        struct group *group = CONTAINER_OF(entry, struct group, by_subject);
+        next = entry->newer;
         for (size_t i = 0; i < flushes.count; i++) {
-            ARRAY_PUSH(&subject, flushes.items[i]);
+            ARRAY_PUSH(&group->operations, flushes.items[i]);
         }
         if (flushes.count > 0) {
-            ARRAY_SORT(&subject, compare_places);
+            ARRAY_SORT(&group->operations, compare_places);
         }
-        visit(judge, (struct subject){subject.items, subject.count});
+        visit(judge, (struct subject){group->operations.items, group->operations.count});
+        ARRAY_FREE(&group->operations);
+        free(group);
     }
-    ARRAY_FREE(&subject);
+    table_free(&groups);
     ARRAY_FREE(&flushes);
-    ARRAY_FREE(&chosen);
 }
 
 void checker_judge(struct history *history, struct verdict *verdict)
