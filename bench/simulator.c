@@ -36,8 +36,8 @@ enum {
 static const struct sheet_column columns[COLUMN_COUNT] = {
     [COLUMN_NODES] = {"nodes", "NODES", .style = SHEET_WHOLE},
     [COLUMN_OPERATIONS] = {"operations", "OPERATIONS", .style = SHEET_WHOLE},
-    [COLUMN_SIMULATED] = {"simulated_ns", "SIMULATED", .style = SHEET_NANOSECONDS},
-    [COLUMN_CPU] = {"cpu_ns", "CPU", .style = SHEET_NANOSECONDS},
+    [COLUMN_SIMULATED] = {"simulated_seconds", "SIMULATED (s)", .style = SHEET_NUMBER},
+    [COLUMN_CPU] = {"cpu_seconds", "CPU (s)", .style = SHEET_NUMBER},
     [COLUMN_SPEED] = {"times_real_time", "TIMES REAL TIME", .style = SHEET_NUMBER},
     [COLUMN_MEMORY] = {"peak_bytes", "PEAK MEMORY", .style = SHEET_BYTES},
 };
@@ -53,9 +53,9 @@ static void write_scenario(struct buffer *text, const struct bench_call *call)
                   call->own[OWN_KILL_LEADER].given ? "kill leader\n" : "", half_ms);
 }
 
-static double nanoseconds_of(struct timeval time)
+static double seconds_of(struct timeval time)
 {
-    return (double)time.tv_sec * SECOND + (double)time.tv_usec * MICROSECOND;
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
 /* The process has done nothing else, so all that it has used counts. */
@@ -63,13 +63,14 @@ static void record(struct bench_report *report, const struct history *history)
 {
     struct rusage usage;
     REQUIRE(getrusage(RUSAGE_SELF, &usage) == 0);
-    double cpu_ns = nanoseconds_of(usage.ru_utime) + nanoseconds_of(usage.ru_stime);
+    double simulated_seconds = (double)history->end_ns / SECOND;
+    double cpu_seconds = seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime);
     const double figures[COLUMN_COUNT] = {
         [COLUMN_NODES] = history->cluster.nodes,
         [COLUMN_OPERATIONS] = (double)history->operations.count,
-        [COLUMN_SIMULATED] = (double)history->end_ns,
-        [COLUMN_CPU] = cpu_ns,
-        [COLUMN_SPEED] = (double)history->end_ns / cpu_ns,
+        [COLUMN_SIMULATED] = simulated_seconds,
+        [COLUMN_CPU] = cpu_seconds,
+        [COLUMN_SPEED] = simulated_seconds / cpu_seconds,
         [COLUMN_MEMORY] = (double)usage.ru_maxrss * 1024,
     };
     report->sheet = (struct sheet){.columns = columns, .column_count = COLUMN_COUNT};

@@ -14,6 +14,7 @@ struct reading {
     struct error *error;
 };
 
+/* `format` is of one flat object, so that an error's place in it tells which member is wrong. */
 static bool unpack(struct reading *reading, json_t *object, const char *format, ...)
 {
     json_error_t problem;
@@ -21,7 +22,20 @@ static bool unpack(struct reading *reading, json_t *object, const char *format, 
     va_start(arguments, format);
     int failed = json_vunpack_ex(object, &problem, 0, format, arguments);
     va_end(arguments);
-    return failed == 0 || error_set(reading->error, "%s", problem.text);
+    if (failed == 0 || json_error_code(&problem) != json_error_wrong_type ||
+        !json_is_object(object)) {
+        return failed == 0 || error_set(reading->error, "%s", problem.text);
+    }
+    va_start(arguments, format);
+    for (int i = 0; i < problem.position; i++) {
+        if (format[i] == ',') {
+            va_arg(arguments, const char *);
+            va_arg(arguments, void *);
+        }
+    }
+    error_set(reading->error, "%s: %s", va_arg(arguments, const char *), problem.text);
+    va_end(arguments);
+    return false;
 }
 
 static bool read_node(struct reading *reading, json_int_t number, node_id *id)

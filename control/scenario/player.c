@@ -177,6 +177,7 @@ struct player *player_start(struct driver *driver, const struct play *play,
     };
     play->outcome->expected_violations = play->scenario->expected_violations;
     driver->recorder->origin_ns = driver_now_ns(driver);
+    driver->recorder->history.waits.count = 0; /* the one for the start came before time began */
     driver->recorder->history.cluster = (struct history_cluster){
         .nodes = config->node_count,
         .replicas = ring_replicas(driver->view.ring),

@@ -118,6 +118,8 @@ TEST(check_fails_a_history_with_a_violation_or_without_its_end)
              START "{\"type\":\"fault\",\"start_ns\":0,\"end_ns\":1,\"command\":\"\","
                    "\"running\":[],\"effects\":\"wipe\"}\n");
     CHECK_REFUSED(cluster_run(cluster, "check", "h"), "h:2: effects must be a list");
+    put_file(cluster, "h", START "{\"type\":\"end\",\"start_ns\":9.0,\"end_ns\":9}\n");
+    CHECK_REFUSED(cluster_run(cluster, "check", "h"), "h:2: start_ns: Expected integer");
 }
 
 TEST(mistakes_are_refused_before_anything_runs)

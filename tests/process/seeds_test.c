@@ -65,11 +65,11 @@ TEST(the_benchmark_plays_what_it_is_asked_to)
     double figures[6] = {0};
     CHECK_EQUAL(json_unpack(result, "{s:{s:s}, s:[{s:F, s:F, s:F, s:F, s:F, s:F}!]}", "settings",
                             "scenario", &scenario, "rows", "nodes", &figures[0], "operations",
-                            &figures[1], "simulated_ns", &figures[2], "cpu_ns", &figures[3],
-                            "times_real_time", &figures[4], "peak_bytes", &figures[5]),
+                            &figures[1], "simulated_seconds", &figures[2], "cpu_seconds",
+                            &figures[3], "times_real_time", &figures[4], "peak_bytes", &figures[5]),
                 0);
     CHECK_CONTAINS(scenario, "\nsleep 2000ms\nkill leader\nsleep 2000ms\n");
-    CHECK(figures[0] == 4 && figures[1] > 1800 && figures[1] < 3000 && figures[2] >= 4e9);
+    CHECK(figures[0] == 4 && figures[1] > 1800 && figures[1] < 3000 && figures[2] >= 4);
     CHECK_EQUAL(1000 * figures[4] * figures[3] / figures[2] + 0.5, 1000);
     CHECK(figures[5] > 1e6);
     CHECK_CONTAINS(file_text(text_of("%s/p.svg", cluster->scratch)), "</svg>");

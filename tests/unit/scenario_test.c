@@ -229,6 +229,7 @@ TEST(the_ending_undoes_every_fault_and_reads_every_key)
     const struct history *history = &outcome.recorder.history;
     const struct fault *last = &history->faults.items[history->faults.count - 1];
     CHECK(node_set_count(&last->running) == 5 && last->cut_count == 0);
+    CHECK(history->waits.items[history->waits.count - 1].end_ns <= history->end_ns);
     unsigned peeks = 0;
     for (size_t i = 0; i < history->operations.count; i++) {
         peeks += operation_is(&history->operations.items[i], "PEEK");
