@@ -1,6 +1,7 @@
 /* The program: reads one command line, and runs it here or in the cluster's launcher. */
 #include "bench/bench.h"
 #include "cli/exec.h"
+#include "cli/move_progress.h"
 #include "cli/output.h"
 #include "cli/password.h"
 #include "cli/run.h"
@@ -71,7 +72,14 @@ static int stop_cluster(const struct command *command)
 
 static int ask_launcher(const struct command *command, const char *const *words)
 {
-    struct action_result result = control_call(folder_name(command), command->program, words);
+    struct move_progress progress = {.folder_name = folder_name(command),
+                                     .program = command->program};
+    bool moves = command->id == COMMAND_ADD || command->id == COMMAND_REMOVE;
+    struct action_result result = control_call(folder_name(command), command->program, words,
+                                               moves ? move_progress_update : NULL, &progress);
+    if (moves) {
+        move_progress_end(&progress);
+    }
     struct buffer out = {0};
     output_append_result(&out, command, &result);
     buffer_free(&result.text);

@@ -65,6 +65,15 @@ static void append_row(struct buffer *out, const json_t *node, bool has_ports, b
     buffer_append_text(out, colour ? PLAIN "\n" : "\n");
 }
 
+void status_view_move(struct buffer *out, const json_t *move)
+{
+    buffer_printf(out, "%s: %.0f%% moved", text_member(move, "change"),
+                  100 * json_number_value(json_object_get(move, "progress")));
+    if (text_member(move, "waiting_for") != NULL) {
+        buffer_printf(out, "; waiting for %s", text_member(move, "waiting_for"));
+    }
+}
+
 static void append_counters(struct buffer *out, const json_t *counters)
 {
     buffer_printf(out,
@@ -110,6 +119,10 @@ void status_view(struct buffer *out, const json_t *status, bool colour)
 {
     bool has_ports = number_member(status, "port") != 0;
     append_summary(out, status);
+    if (json_is_object(json_object_get(status, "move"))) {
+        status_view_move(out, json_object_get(status, "move"));
+        buffer_append_text(out, "\n");
+    }
     buffer_printf(out, "\nNODE  STATE       PID  LEADER      KEYS   HINTS  CLIENTS   SHARE%s\n",
                   has_ports ? "   PORT" : "");
     const json_t *nodes = json_object_get(status, "nodes");

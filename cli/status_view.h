@@ -6,3 +6,6 @@
 #include <jansson.h>
 
 void status_view(struct buffer *out, const json_t *status, bool colour);
+
+/* One line, without its end, for the `move` of a status. */
+void status_view_move(struct buffer *out, const json_t *move);

@@ -11,7 +11,7 @@ struct coord {
 struct coord *coord_create(struct env *env, const struct election_options *options,
                            struct error *error)
 {
-    struct membership *membership = membership_create(env, &options->members);
+    struct membership *membership = membership_create(env, &options->plan->members);
     if (options->cold_start) {
         membership_start_quietly(membership);
     }
@@ -54,6 +54,17 @@ void coord_receive(struct coord *coord, node_id from, struct slice message)
     default:
         break;
     }
+}
+
+void coord_adopt(struct coord *coord, const struct plan *plan)
+{
+    membership_set_members(coord->membership, &plan->members);
+    election_adopt(coord->election, plan);
+}
+
+bool coord_has_confirmed_voters(const struct coord *coord)
+{
+    return election_is_confirmed(coord->election);
 }
 
 void coord_peer_died(struct coord *coord, node_id peer, uint32_t incarnation)

@@ -12,7 +12,8 @@
 #define GREETING_PATIENCE_NS (10 * SECOND)
 
 enum {
-    READ_BYTES = 64 << 10
+    READ_BYTES = 64 << 10,
+    MEANWHILE_INTERVAL_MS = 150,
 };
 
 /* A blocking connection that has been greeted, or -1 with errno set. */
@@ -117,7 +118,8 @@ static void decode_result(struct slice reply, struct action_result *result)
 }
 
 struct action_result control_call(const char *folder_name, const char *program,
-                                  const char *const *words)
+                                  const char *const *words, void (*meanwhile)(void *context),
+                                  void *context)
 {
     struct action_result result = {.failed = true};
     int connection = reach(folder_name, program, &result.error);
@@ -125,6 +127,10 @@ struct action_result control_call(const char *folder_name, const char *program,
         return result;
     }
     send_request(connection, program, words);
+    while (meanwhile != NULL &&
+           poll(&(struct pollfd){connection, POLLIN, 0}, 1, MEANWHILE_INTERVAL_MS) == 0) {
+        meanwhile(context);
+    }
     struct buffer reply = {0};
     for (ssize_t got;
          (got = read(connection, buffer_reserve(&reply, READ_BYTES), READ_BYTES)) > 0;) {

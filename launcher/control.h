@@ -17,7 +17,9 @@ enum {
 bool control_answers(int folder, int64_t patience_ns);
 
 /* Not reaching the launcher is a failure like any other. The caller frees the result's parts. */
+/* `meanwhile` may be null. It is called a few times a second until the answer comes. */
 struct action_result control_call(const char *folder_name, const char *program,
-                                  const char *const *words);
+                                  const char *const *words, void (*meanwhile)(void *context),
+                                  void *context);
 
 void control_encode_result(struct buffer *out, const struct action_result *result);

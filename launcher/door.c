@@ -16,13 +16,16 @@ static const char nobody_home[] = "-UNAVAILABLE every node is dead or paused\r\n
 static bool place(struct door *door, int connection)
 {
     const struct cluster_view *view = &door->supervisor->driver.view;
-    bool anybody_up = false;
-    for (node_id tried = 0, id = door->last_served; tried < view->node_count; tried++) {
-        id = (node_id)(id % view->node_count + 1);
+    /* A node that is leaving would soon hang up, so it is the last resort. */
+    struct node_set untried = view_nodes_in(view, NODE_UP);
+    struct node_set staying =
+        node_set_intersection(&untried, ring_members(plan_target(&view->plan)));
+    untried = node_set_is_empty(&staying) ? untried : staying;
+    bool anybody_up = !node_set_is_empty(&untried);
+    for (node_id id = door->last_served; (id = node_set_next_around(&untried, id)) != NODE_NONE;) {
+        node_set_remove(&untried, id);
         const struct node_view *node = &view->nodes[id];
-        anybody_up |= node->state == NODE_UP;
-        if (node->state == NODE_UP && node->started &&
-            fleet_hand_over(door->supervisor->fleet, id, connection)) {
+        if (node->started && fleet_hand_over(door->supervisor->fleet, id, connection)) {
             door->last_served = id;
             return true;
         }

@@ -188,6 +188,12 @@ bool folder_wipe_node(const struct folder *folder, node_id id, struct error *err
            errno == ENOENT || error_set(error, "cannot wipe node %u: %s", id, strerror(errno));
 }
 
+void folder_forget_node(const struct folder *folder, node_id id)
+{
+    visit_matches(folder->data_fd, ".", setup_name(id, "").text, remove_tree_in, NULL);
+    fsync(folder->data_fd);
+}
+
 void folder_forget_nodes(const struct folder *folder)
 {
     visit_matches(folder->data_fd, ".", NODE_FOLDERS, remove_tree_in, NULL);

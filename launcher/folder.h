@@ -39,6 +39,9 @@ bool folder_exists(const struct folder *folder);
 /* Removes a node's keys, and keeps its vote. */
 bool folder_wipe_node(const struct folder *folder, node_id id, struct error *error);
 
+/* Removes its keys and its vote. */
+void folder_forget_node(const struct folder *folder, node_id id);
+
 /* Removes every node's files. */
 void folder_forget_nodes(const struct folder *folder);
 

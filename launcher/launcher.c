@@ -2,10 +2,12 @@
 
 #include "control/command/action.h"
 #include "control/command/config.h"
+#include "control/command/mover.h"
 #include "coord/ring/hasher.h"
 #include "launcher/control_server.h"
 #include "launcher/door.h"
 #include "launcher/event_log.h"
+#include "launcher/first_plan.h"
 #include "launcher/ready_line.h"
 #include "node/io/clock.h"
 
@@ -118,6 +120,14 @@ static void detach(struct launcher *launcher)
     close(launcher->ready_pipe);
 }
 
+static void announce(struct launcher *launcher, const char *line)
+{
+    env_log(&launcher->log.env, EVENT_NOTICE, "%s", line);
+    if (!launcher->given.is_private) {
+        dprintf(STDOUT_FILENO, "%s\n", line);
+    }
+}
+
 static void dismiss(void *context)
 {
     stop(context, "its work is done");
@@ -143,10 +153,7 @@ static void become_ready(void *context, const struct action_result *result)
 
     struct buffer line = {0};
     ready_line(&line, &launcher->supervisor, clock_now_ns() - launcher->began_ns);
-    env_log(&launcher->log.env, EVENT_NOTICE, "%s", buffer_text(&line));
-    if (!launcher->given.is_private) {
-        dprintf(STDOUT_FILENO, "%s\n", buffer_text(&line));
-    }
+    announce(launcher, buffer_text(&line));
     buffer_free(&line);
     launcher->log.starting_program = NULL;
     const struct launcher_guest *guest = &launcher->given.guest;
@@ -157,6 +164,46 @@ static void become_ready(void *context, const struct action_result *result)
     if (launcher->ready_pipe >= 0) {
         detach(launcher);
     }
+}
+
+static void await_agreement(struct launcher *launcher, action_done *then)
+{
+    struct command wait = {.id = COMMAND_WAIT, .options = options_default()};
+    /* A new cluster must have its first files on disk. An old one may repair as it serves. */
+    wait.options.values[OPTION_VIEWS].given = !launcher->stored.founding;
+    action_start(&launcher->supervisor.driver, &wait, then, launcher);
+}
+
+static void end_resize(void *context, const struct action_result *result)
+{
+    struct launcher *launcher = context;
+    if (result->failed) {
+        launcher->error = result->error;
+        fail(launcher, EXIT_FAILURE);
+        return;
+    }
+    struct buffer line = {0};
+    buffer_append(&line, buffer_slice(&result->text));
+    announce(launcher, buffer_text(&line));
+    buffer_free(&line);
+    await_agreement(launcher, become_ready);
+}
+
+static void resize_if_asked(void *context, const struct action_result *result)
+{
+    struct launcher *launcher = context;
+    struct driver *driver = &launcher->supervisor.driver;
+    unsigned size = first_plan_size(&launcher->stored);
+    mover_resume(driver);
+    if (result->failed || size == launcher->config.node_count) {
+        become_ready(launcher, result);
+        return;
+    }
+    char line[80];
+    snprintf(line, sizeof line, "resizing the stored cluster from %u to %u nodes", size,
+             launcher->config.node_count);
+    announce(launcher, line);
+    mover_resize(driver, launcher->given.program, end_resize, launcher);
 }
 
 /* Reading the logs takes as long as it takes. Only the election after it has a time limit. */
@@ -172,9 +219,11 @@ static void watch_boot(void *context)
         return;
     }
     bool all_started = true;
-    for (node_id id = 1; id <= driver->view.node_count; id++) {
+    NODE_SET_FOREACH (id, &driver->view.plan.members) {
         const struct node_view *node = &driver->view.nodes[id];
-        if (node->state == NODE_DOWN) {
+        bool has_left = driver->view.plan.phase == PLAN_PART &&
+                        !node_set_has(ring_members(driver->view.plan.ring), id);
+        if (node->state == NODE_DOWN && !has_left) {
             error_set(&launcher->error, "node %u did not start: %s", id,
                       node->failure.text[0] != '\0' ? node->failure.text : "it was killed");
             fail(launcher, EXIT_FAILURE);
@@ -184,10 +233,7 @@ static void watch_boot(void *context)
     }
     if (all_started && !launcher->electing) {
         launcher->electing = true;
-        struct command wait = {.id = COMMAND_WAIT, .options = options_default()};
-        /* A new cluster must have its first files on disk. An old one may repair as it serves. */
-        wait.options.values[OPTION_VIEWS].given = !launcher->stored.founding;
-        action_start(driver, &wait, become_ready, launcher);
+        await_agreement(launcher, resize_if_asked);
     }
 }
 
@@ -215,8 +261,12 @@ static bool configure(struct launcher *launcher)
                                                           &given->options, error))) {
         return fail(launcher, EXIT_FAILURE);
     }
+    first_plan_inherit_size(&launcher->stored, &given->options);
     if (!options_to_config(&given->options, &launcher->config, error)) {
         return fail(launcher, EXIT_USAGE);
+    }
+    if (!first_plan_choose(&launcher->stored, &given->options, &launcher->config, error)) {
+        return fail(launcher, EXIT_FAILURE);
     }
     launcher->config.identity = launcher->stored.identity;
     memcpy(launcher->config.password, given->password, sizeof given->password);
@@ -235,15 +285,13 @@ static bool start(struct launcher *launcher)
                 "-r %u and -w %u of %u copies need not overlap, so reads may be stale",
                 config->read_quorum, config->write_quorum, replicas);
     }
-    /* Built before the fork, so that all nodes share the ring and OpenSSL's tables. */
-    struct ring_options ring = cluster_config_ring(config);
+    /* Before the fork, so that all nodes share OpenSSL's tables as they do the ring. */
     ring_hasher_destroy(ring_hasher_create());
     struct supervisor *supervisor = &launcher->supervisor;
     *supervisor = (struct supervisor){
         .driver = {.config = config,
                    .recorder = launcher->given.guest.recorder,
-                   .timers = &launcher->log.env.timers,
-                   .view.ring = ring_create(&ring)},
+                   .timers = &launcher->log.env.timers},
         .folder = &launcher->folder,
         .stored = &launcher->stored,
         .env = &launcher->log.env,
@@ -259,12 +307,12 @@ static bool start(struct launcher *launcher)
     };
     launcher->boot.wake = timer_make(watch_boot, launcher);
     LIST_INSERT_HEAD(&supervisor->driver.waiters, &launcher->boot, link);
-    struct node_set all = node_set_range(1, (node_id)config->node_count);
     return open_loop(launcher) && supervisor_open(supervisor, fleet, error) &&
            control_server_start(&launcher->control, supervisor, error) &&
            door_listen(&launcher->door, &launcher->folder, fleet.tcp_address,
                        &supervisor->front_port, error) &&
-           supervisor->driver.operations->start(&supervisor->driver, &all, false, error);
+           supervisor->driver.operations->start(&supervisor->driver, &launcher->stored.plan.members,
+                                                false, error);
 }
 
 static void serve(struct launcher *launcher)

@@ -41,7 +41,8 @@ void ready_line(struct buffer *out, const struct supervisor *supervisor, int64_t
     const struct cluster_view *view = &supervisor->driver.view;
     struct node_set leaders = view_leaders(view);
     node_id leader = node_set_highest(&leaders);
-    buffer_printf(out, "%u node%s ready in %s, ", view->node_count, view->node_count > 1 ? "s" : "",
+    unsigned size = node_set_count(&view->plan.members);
+    buffer_printf(out, "%u node%s ready in %s, ", size, size > 1 ? "s" : "",
                   duration_format(took_ns - took_ns % MILLISECOND).text);
     if (leader != NODE_NONE) {
         buffer_printf(out, "leader %u, epoch %" PRIu64, leader,

@@ -24,7 +24,7 @@ static json_t *encode_options(const struct options *options)
 {
     json_t *encoded = json_object();
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        if (option_specs[id].stored && options->values[id].text != NULL) {
+        if (option_is_inherited(id) && options->values[id].text != NULL) {
             json_object_set_new(encoded, option_specs[id].name,
                                 json_string(options->values[id].text));
         }
@@ -38,9 +38,9 @@ static bool decode_options(const json_t *encoded, struct options *options)
     struct error unused;
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         const char *text = json_string_value(json_object_get(encoded, option_specs[id].name));
-        known += text != NULL && option_specs[id].stored && options_set(options, id, text, &unused);
+        known += text != NULL && option_is_inherited(id) && options_set(options, id, text, &unused);
     }
-    return known == json_object_size(encoded) && options->values[OPTION_NODES].given;
+    return known == json_object_size(encoded);
 }
 
 static bool decode(struct stored *stored, json_t *document, struct options *options,
@@ -58,10 +58,12 @@ static bool decode(struct stored *stored, json_t *document, struct options *opti
     json_int_t identity = 0;
     json_int_t mark = 0;
     json_t *encoded = NULL;
+    const char *plan = NULL;
     if (!json_is_integer(format) ||
-        json_unpack(document, "{s:I, s:b, s:I, s:o}", "identity", &identity, "founding", &founding,
-                    "incarnation", &mark, "options", &encoded) != 0 ||
-        mark < 0 || mark > INCARNATION_MAX || !decode_options(encoded, options)) {
+        json_unpack(document, "{s:s, s:I, s:b, s:I, s:o}", "ring", &plan, "identity", &identity,
+                    "founding", &founding, "incarnation", &mark, "options", &encoded) != 0 ||
+        mark < 0 || mark > INCARNATION_MAX || !decode_options(encoded, options) ||
+        !plan_decode(&stored->plan, &stored->shelf, slice_of_text(plan))) {
         return error_set(error,
                          "%s/" FOLDER_CLUSTER_FILE " is damaged, or is not Ringside's; restore it, "
                          "or choose another --dir",
@@ -79,6 +81,12 @@ struct stored stored_create(void)
     uint64_t bits = 0;
     REQUIRE(getrandom(&bits, sizeof bits, 0) == sizeof bits);
     return (struct stored){.founding = true, .identity = bits >> (64 - IDENTITY_BITS)};
+}
+
+void stored_begin_anew(struct stored *stored)
+{
+    folder_forget_nodes(stored->folder);
+    plan_free(&stored->plan);
 }
 
 bool stored_open(struct stored *stored, const struct folder *folder, struct options *options,
@@ -109,8 +117,7 @@ bool stored_open(struct stored *stored, const struct folder *folder, struct opti
     if (!decoded || !stored->founding) {
         return false;
     }
-    /* A first start that failed has nothing to keep, and must not bind the next attempt. */
-    folder_forget_nodes(folder);
+    stored_begin_anew(stored);
     json_decref(stored->options);
     stored->options = encode_options(options);
     return true;
@@ -129,14 +136,19 @@ static bool write_synced(int folder, const char *name, const char *text)
     return written;
 }
 
-static bool save(const struct stored *stored, bool founding, uint32_t mark, struct error *error)
+static bool save(const struct stored *stored, bool founding, uint32_t mark, const struct plan *plan,
+                 struct error *error)
 {
     if (stored->folder == NULL) {
         return true;
     }
-    json_t *document = json_pack("{s:i, s:I, s:b, s:i, s:O}", "ringside_format", FORMAT, "identity",
-                                 (json_int_t)stored->identity, "founding", founding, "incarnation",
-                                 (int)mark, "options", stored->options);
+    struct buffer ring = {0};
+    plan_encode(&ring, plan);
+    json_t *document =
+        json_pack("{s:i, s:I, s:b, s:i, s:O, s:s}", "ringside_format", FORMAT, "identity",
+                  (json_int_t)stored->identity, "founding", founding, "incarnation", (int)mark,
+                  "options", stored->options, "ring", buffer_text(&ring));
+    buffer_free(&ring);
     char *text = json_dumps(document, JSON_INDENT(2));
     json_decref(document);
     int folder = stored->folder->fd;
@@ -160,7 +172,7 @@ bool stored_next_incarnation(struct stored *stored, struct error *error)
             return error_set(error, "this cluster has been started too often; copy its keys to a "
                                     "new one");
         }
-        if (!save(stored, stored->founding, mark, error)) {
+        if (!save(stored, stored->founding, mark, &stored->plan, error)) {
             return false;
         }
         stored->incarnation_mark = mark;
@@ -171,9 +183,19 @@ bool stored_next_incarnation(struct stored *stored, struct error *error)
 
 bool stored_end_founding(struct stored *stored, struct error *error)
 {
-    if (stored->founding && !save(stored, false, stored->incarnation_mark, error)) {
+    if (stored->founding && !save(stored, false, stored->incarnation_mark, &stored->plan, error)) {
         return false;
     }
     stored->founding = false;
+    return true;
+}
+
+bool stored_set_plan(struct stored *stored, const struct plan *plan, struct error *error)
+{
+    if (!save(stored, stored->founding, stored->incarnation_mark, plan, error)) {
+        return false;
+    }
+    plan_free(&stored->plan);
+    stored->plan = plan_copy(plan);
     return true;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "control/command/options.h"
+#include "coord/ring/plan.h"
 #include "launcher/folder.h"
 
 #include <jansson.h>
@@ -13,6 +14,8 @@ struct stored {
     const struct folder *folder; /* null for a temporary cluster */
     /* The stored options as they were typed, by name. */
     json_t *options;
+    struct shelf shelf;
+    struct plan plan;  /* zeroed in a new cluster, until its owner sets it */
     uint64_t identity; /* as in cluster_config */
     /* The cluster has never been ready. */
     bool founding;
@@ -32,3 +35,8 @@ bool stored_open(struct stored *stored, const struct folder *folder, struct opti
 bool stored_next_incarnation(struct stored *stored, struct error *error);
 
 bool stored_end_founding(struct stored *stored, struct error *error);
+
+bool stored_set_plan(struct stored *stored, const struct plan *plan, struct error *error);
+
+/* For a first start that failed, which has nothing to keep and must not bind the next attempt. */
+void stored_begin_anew(struct stored *stored);

@@ -1,5 +1,7 @@
 #include "launcher/supervisor.h"
 
+#include "control/command/mover.h"
+#include "control/command/options.h"
 #include "launcher/lock.h"
 #include "launcher/node_stream.h"
 #include "node/io/clock.h"
@@ -105,7 +107,7 @@ static void bury(struct supervisor *supervisor, node_id id, int status)
 
 static node_id node_with_pid(const struct supervisor *supervisor, pid_t pid)
 {
-    node_id id = supervisor->driver.view.node_count;
+    node_id id = supervisor->driver.view.capacity;
     while (id != NODE_NONE && fleet_pid(supervisor->fleet, id) != pid) {
         id--;
     }
@@ -193,9 +195,9 @@ static bool start_nodes(struct driver *driver, const struct node_set *nodes, boo
     struct boot_options options = {
         .folder_path = supervisor->folder->path,
         .node = {.config = driver->config,
-                 .ring = driver->view.ring,
+                 .plan = &driver->view.plan,
                  .founding = stored->founding,
-                 .cold_start = node_set_count(nodes) == driver->view.node_count},
+                 .cold_start = driver_starts_cold(driver, nodes)},
     };
     bool started = stored_next_incarnation(stored, error) &&
                    fleet_start(supervisor->fleet, nodes, stored->incarnation, &options, error);
@@ -208,6 +210,32 @@ static bool start_nodes(struct driver *driver, const struct node_set *nodes, boo
     }
     note_change(supervisor);
     return started;
+}
+
+static void forget_node(struct driver *driver, node_id id)
+{
+    folder_forget_node(supervisor_of(driver)->folder, id);
+    fleet_remove_sockets(supervisor_of(driver)->fleet, id);
+}
+
+static bool store_plan(struct driver *driver, const struct plan *plan, struct error *error)
+{
+    struct supervisor *supervisor = supervisor_of(driver);
+    if (!stored_set_plan(supervisor->stored, plan, error)) {
+        return false;
+    }
+    struct buffer line = {0};
+    if (plan->phase == PLAN_MEET) {
+        mover_name_change(&line, plan);
+    } else if (plan->phase == PLAN_STABLE) {
+        buffer_append_text(&line, "the ring has changed: its members are ");
+        node_set_format(&line, &plan->members);
+    }
+    if (line.size > 0) {
+        env_log(supervisor->env, EVENT_NOTICE, "%s", buffer_text(&line));
+    }
+    buffer_free(&line);
+    return true;
 }
 
 static void post_faults(struct driver *driver)
@@ -269,6 +297,8 @@ static const struct driver_operations operations = {
     .pause = pause_node,
     .resume = resume_node,
     .start = start_nodes,
+    .forget = forget_node,
+    .store_plan = store_plan,
     .post_faults = post_faults,
     .messages_sent = messages_sent,
     .request_reports = request_reports,
@@ -284,13 +314,15 @@ bool supervisor_open(struct supervisor *supervisor, struct fleet_options options
 {
     struct driver *driver = &supervisor->driver;
     driver->operations = &operations;
-    driver->view.node_count = (node_id)driver->config->node_count;
-    driver->view.nodes = memory_zeroed(driver->view.node_count + 1U, sizeof *driver->view.nodes);
+    const struct plan *plan = &supervisor->stored->plan;
 
     supervisor->program = node_program;
     supervisor->program.start = boot;
     options.program = &supervisor->program;
-    options.node_count = driver->config->node_count;
+    unsigned size = node_set_count(ring_members(plan_target(plan)));
+    unsigned joiners = driver->config->node_count - MIN(size, driver->config->node_count);
+    options.node_count = MIN(node_set_highest(&plan->members) + joiners, OPTIONS_REAL_NODES_MAX);
+    options.wished_capacity = OPTIONS_REAL_NODES_MAX;
     options.seed = driver->config->seed;
     options.socket_folder = options.log_folder = supervisor->folder->fd;
     options.data_folder = supervisor->folder->data_fd;
@@ -298,6 +330,7 @@ bool supervisor_open(struct supervisor *supervisor, struct fleet_options options
     if (supervisor->fleet == NULL) {
         return false;
     }
+    driver_open_view(driver, plan_copy(plan), fleet_capacity(supervisor->fleet));
     fleet_set_recording(supervisor->fleet, driver->recorder != NULL);
     driver->faults = &supervisor->faults;
     driver->hits = fleet_fault_hits(supervisor->fleet);
@@ -317,9 +350,10 @@ void supervisor_close(struct supervisor *supervisor)
     if (supervisor->fleet == NULL) {
         return;
     }
+    driver_stop_moving(&supervisor->driver);
     /* What was acknowledged is in the logs already. All are frozen before any is killed, so that
      * the last ones hold no elections. */
-    struct node_set all = node_set_range(1, supervisor->driver.view.node_count);
+    struct node_set all = supervisor->driver.view.plan.members;
     NODE_SET_FOREACH (id, &all) {
         pause_node(&supervisor->driver, id);
     }
@@ -335,4 +369,5 @@ void supervisor_close(struct supervisor *supervisor)
     }
     fleet_destroy(supervisor->fleet);
     supervisor->fleet = NULL;
+    driver_close_view(&supervisor->driver);
 }

@@ -11,7 +11,7 @@
 #include "node/io/loop.h"
 
 struct supervisor {
-    /* The owner sets these, and the driver's `config`, `timers` and `view.ring`. */
+    /* The owner sets these, and the driver's `config`, `timers` and `recorder`. */
     struct driver driver;
     struct loop *loop;
     const struct folder *folder;

@@ -8,8 +8,8 @@ struct cluster_config cluster_config_default(unsigned node_count)
         .node_count = node_count,
         .seed = 1,
         .replicas = 3,
-        .read_quorum = MIN(2, node_count),
-        .write_quorum = MIN(2, node_count),
+        .read_quorum = 2,
+        .write_quorum = 2,
         .vnodes = 256,
         .fsync = true,
     };

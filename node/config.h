@@ -8,12 +8,12 @@ enum {
 };
 
 struct cluster_config {
-    unsigned node_count;
+    unsigned node_count; /* with the weights and what else shapes a ring, only of the first */
     uint64_t seed;
     uint64_t identity; /* random, and kept with the data: tells this cluster from any other */
     enum ring_placement placement;
     unsigned replicas; /* the wish; `ring_replicas` caps it at the cluster's size */
-    /* These two are already capped. */
+    /* Wishes too, and at most `replicas`. */
     unsigned read_quorum;
     unsigned write_quorum;
     unsigned vnodes;

@@ -4,6 +4,7 @@
 
 struct node {
     struct env *env;
+    struct plan plan;
     struct coord *coord;
     struct dynamo *dynamo;
     struct resp_server *server;
@@ -56,25 +57,48 @@ static void destroy(void *context)
     dynamo_destroy(node->dynamo);
     coord_destroy(node->coord);
     resp_server_destroy(node->server);
+    plan_free(&node->plan);
     free(node);
 }
 
-struct node *node_create(struct env *env, const struct node_options *options,
-                         struct env_handler *handler, struct error *error)
+static bool adopt_plan(void *context, struct slice text)
+{
+    struct node *node = context;
+    struct plan offered;
+    if (!plan_decode(&offered, node->plan.shelf, text)) {
+        return false;
+    }
+    if (offered.version > node->plan.version && node_set_has(&offered.members, node->env->self)) {
+        struct plan last = node->plan;
+        node->plan = offered;
+        offered = last;
+        env_log(node->env, EVENT_DECISION, "takes up plan %llu: %s",
+                (unsigned long long)node->plan.version, plan_phase_name(node->plan.phase));
+        dynamo_adopt(node->dynamo);
+        coord_adopt(node->coord, &node->plan);
+    }
+    plan_free(&offered);
+    return true;
+}
+
+static bool create_parts(struct node *node, const struct node_options *options, struct error *error)
 {
     const struct cluster_config *config = options->config;
+    const struct plan *plan = &node->plan;
+    bool is_new =
+        plan->phase == PLAN_MEET && !node_set_has(ring_members(plan->ring), node->env->self);
     struct election_options coord_options = {
-        .members = *ring_members(options->ring),
-        .founding = options->founding,
+        .plan = plan,
+        .founding = options->founding || is_new,
         .cold_start = options->cold_start,
         .durable = !config->temporary,
     };
-    struct coord *coord = coord_create(env, &coord_options, error);
-    if (coord == NULL) {
-        return NULL;
+    node->coord = coord_create(node->env, &coord_options, error);
+    if (node->coord == NULL) {
+        return false;
     }
     struct dynamo_options dynamo_options = {
-        .ring = options->ring,
+        .plan = plan,
         .identity = config->identity,
         .read_quorum = config->read_quorum,
         .write_quorum = config->write_quorum,
@@ -82,14 +106,26 @@ struct node *node_create(struct env *env, const struct node_options *options,
         .sync = config->fsync,
         .founding = options->founding,
     };
-    struct dynamo *dynamo = dynamo_create(env, coord_membership(coord), &dynamo_options, error);
-    if (dynamo == NULL) {
-        coord_destroy(coord);
+    node->dynamo = dynamo_create(node->env, coord_membership(node->coord), &dynamo_options, error);
+    if (node->dynamo == NULL) {
+        coord_destroy(node->coord);
+        return false;
+    }
+    node->server = resp_server_create(node->env, config, node->dynamo, node->coord,
+                                      (struct resp_owner){node, plan, adopt_plan});
+    return true;
+}
+
+struct node *node_create(struct env *env, const struct node_options *options,
+                         struct env_handler *handler, struct error *error)
+{
+    struct node *node = memory_allocate(sizeof *node);
+    *node = (struct node){.env = env, .plan = plan_copy(options->plan)};
+    if (!create_parts(node, options, error)) {
+        plan_free(&node->plan);
+        free(node);
         return NULL;
     }
-    struct node *node = memory_allocate(sizeof *node);
-    *node =
-        (struct node){env, coord, dynamo, resp_server_create(env, config, dynamo, coord), false};
     *handler = (struct env_handler){
         .context = node,
         .message = on_message,
@@ -112,6 +148,8 @@ struct node_report node_report(struct node *node)
         .abstains = coord_abstains(node->coord),
         .has_locks = locks_are_in_use(coord_locks(node->coord)),
         .clients = resp_server_client_count(node->server),
+        .plan_version = node->plan.version,
+        .has_confirmed_voters = coord_has_confirmed_voters(node->coord),
         .store = dynamo_status(node->dynamo),
     };
     report.busy = report.store.busy || !coord_is_steady(node->coord);

@@ -5,10 +5,10 @@
 #include "node/config.h"
 #include "node/dynamo/dynamo.h"
 
-/* `config` and `ring` outlive the node. */
+/* `config` and the plan's shelf outlive the node. */
 struct node_options {
     const struct cluster_config *config;
-    const struct ring *ring;
+    const struct plan *plan; /* the latest */
     /* The cluster has never served: missing files are new, not lost. A driver clears this for good
      * once every node has reported that it is not busy, before it says that the cluster is ready.
      */
@@ -26,6 +26,8 @@ struct node_report {
     bool abstains;
     bool has_locks; /* LOCKS would list some */
     uint32_t clients;
+    uint64_t plan_version;
+    bool has_confirmed_voters; /* as their leader */
     struct dynamo_status store;
 };
 

@@ -9,14 +9,16 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
     RING_CAPACITY_MAX = 128 << 10,
     /* Reserving a page takes time and memory, so rings shrink as they multiply: 32 KiB at 16
-     * nodes, and the smallest from 50. A burst that overflows one waits in its sender. */
-    PREFERRED_SEGMENT_BYTES = 10 << 20,
+     * nodes, and the smallest from about 55. A burst that overflows one waits in its sender. */
+    PREFERRED_SEGMENT_BYTES = 14 << 20,
+    SPARE_RINGED_NODES = 4,
 };
 
 static size_t report_stride(const struct segment *segment)
@@ -42,7 +44,7 @@ static size_t rings_offset(const struct segment *segment)
 
 size_t segment_bytes(const struct segment *segment, size_t ring_capacity)
 {
-    size_t rings = ring_capacity > 0 ? segment->node_count * (segment->node_count - 1UL) : 0;
+    size_t rings = ring_capacity > 0 ? segment->ringed_count * (segment->ringed_count - 1UL) : 0;
     return rings_offset(segment) + rings * (sizeof(struct spsc) + ring_capacity);
 }
 
@@ -69,7 +71,7 @@ struct snapshot *segment_report(const struct segment *segment, node_id id)
 
 struct spsc *segment_ring(const struct segment *segment, node_id from, node_id to)
 {
-    size_t index = (to - 1UL) * (segment->node_count - 1UL) + (from - 1UL) - (from > to);
+    size_t index = (to - 1UL) * (segment->ringed_count - 1UL) + (from - 1UL) - (from > to);
     size_t offset = rings_offset(segment) + index * (sizeof(struct spsc) + segment->ring_capacity);
     return (struct spsc *)(segment->memory + offset);
 }
@@ -95,7 +97,9 @@ static size_t room_bytes(int fd)
     struct statvfs status;
     /* A tmpfs without a limit reports no blocks at all. */
     bool limited = fstatvfs(fd, &status) == 0 && status.f_blocks > 0;
-    return limited ? status.f_bavail * status.f_frsize : SIZE_MAX;
+    struct rlimit file_size = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &file_size);
+    return MIN(limited ? status.f_bavail * status.f_frsize : SIZE_MAX, file_size.rlim_cur);
 }
 
 static size_t first_ring_capacity(const struct segment *segment, size_t room)
@@ -125,17 +129,30 @@ static int reserve(struct segment *segment, int fd)
     }
 }
 
-bool segment_create(struct segment *segment, node_id node_count, size_t report_bytes,
-                    bool with_rings, struct error *error)
+/* Spare places take at most a tenth of the room, and never cost the others their rings. */
+static void add_spares(struct segment *segment, node_id spare_count, size_t room)
 {
-    *segment = (struct segment){.node_count = node_count, .report_bytes = report_bytes};
+    node_id count = segment->node_count;
+    size_t place_bytes = sizeof(struct board_node) + report_stride(segment);
+    segment->node_count = (node_id)(count + MIN((size_t)spare_count, room / 10 / place_bytes));
+    segment->ringed_count = (node_id)MIN(count + SPARE_RINGED_NODES, segment->node_count);
+    if (segment_bytes(segment, SPSC_CAPACITY_MIN) > room) {
+        segment->ringed_count = count;
+    }
+}
+
+bool segment_create(struct segment *segment, struct segment_wish wish, struct error *error)
+{
+    node_id node_count = wish.node_count;
+    *segment = (struct segment){.node_count = node_count, .report_bytes = wish.report_bytes};
     int fd = open_nameless();
     if (fd < 0) {
         return error_set(error,
                          "cannot create shared memory: %s; /dev/shm must be a writable tmpfs",
                          strerror(errno));
     }
-    segment->ring_capacity = with_rings ? first_ring_capacity(segment, room_bytes(fd)) : 0;
+    add_spares(segment, wish.spare_count, room_bytes(fd));
+    segment->ring_capacity = wish.with_rings ? first_ring_capacity(segment, room_bytes(fd)) : 0;
     /* `ulimit -f` applies here too, and is a refusal like any other. */
     struct sigaction before;
     sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &before);

@@ -13,15 +13,23 @@
 struct segment {
     uint8_t *memory;
     node_id node_count;
+    node_id ringed_count; /* only nodes up to this id have rings between them */
     size_t report_bytes;
     /* Of each ring; 0 if there are none. */
     size_t ring_capacity;
 };
 
+struct segment_wish {
+    node_id node_count;
+    /* Places for nodes that may be added, as far as there is room. The first few get rings. */
+    node_id spare_count;
+    size_t report_bytes;
+    bool with_rings;
+};
+
 /* The rings shrink to the room in /dev/shm, and are left out if the smallest do not fit. False if
  * not even the board does. */
-bool segment_create(struct segment *segment, node_id node_count, size_t report_bytes,
-                    bool with_rings, struct error *error);
+bool segment_create(struct segment *segment, struct segment_wish wish, struct error *error);
 void segment_destroy(struct segment *segment);
 
 /* The size of a segment like this one, with rings of that capacity. */

@@ -68,9 +68,11 @@ static void pause_node(struct driver *driver, node_id id)
 
 static void resume_node(struct driver *driver, node_id id)
 {
-    sim_resume(sim_of(driver)->world, id);
-    driver->view.nodes[id].state = NODE_UP;
-    note_change(driver);
+    if (driver->view.nodes[id].state == NODE_PAUSED) {
+        sim_resume(sim_of(driver)->world, id);
+        driver->view.nodes[id].state = NODE_UP;
+        note_change(driver);
+    }
 }
 
 static bool start_nodes(struct driver *driver, const struct node_set *nodes, bool wipe,
@@ -78,7 +80,7 @@ static bool start_nodes(struct driver *driver, const struct node_set *nodes, boo
 {
     (void)error;
     struct sim_driver *sim = sim_of(driver);
-    sim->node_options.cold_start = node_set_count(nodes) == driver->view.node_count;
+    sim->node_options.cold_start = driver_starts_cold(driver, nodes);
     NODE_SET_FOREACH (id, nodes) {
         struct node_view *node = &driver->view.nodes[id];
         if (wipe) {
@@ -88,6 +90,28 @@ static bool start_nodes(struct driver *driver, const struct node_set *nodes, boo
         node->started = sim_start(sim->world, id);
     }
     note_change(driver);
+    return true;
+}
+
+static void impair_disk(struct driver *driver, node_id id, int64_t slowness_ns, bool is_full)
+{
+    struct sim_world *world = sim_of(driver)->world;
+    sim_disk_set_slowness(world, id, slowness_ns);
+    sim_disk_set_capacity(world, id, is_full ? sim_disk_used_bytes(world, id) : SIM_DISK_UNLIMITED);
+}
+
+static void forget_node(struct driver *driver, node_id id)
+{
+    sim_disk_wipe(sim_of(driver)->world, id, "");
+    impair_disk(driver, id, 0, false);
+}
+
+/* The driver itself never crashes. */
+static bool store_plan(struct driver *driver, const struct plan *plan, struct error *error)
+{
+    (void)driver;
+    (void)plan;
+    (void)error;
     return true;
 }
 
@@ -105,13 +129,6 @@ static uint64_t messages_sent(struct driver *driver, uint8_t type)
 static void cut_power(struct driver *driver, node_id id)
 {
     sim_power_cut(sim_of(driver)->world, id);
-}
-
-static void impair_disk(struct driver *driver, node_id id, int64_t slowness_ns, bool is_full)
-{
-    struct sim_world *world = sim_of(driver)->world;
-    sim_disk_set_slowness(world, id, slowness_ns);
-    sim_disk_set_capacity(world, id, is_full ? sim_disk_used_bytes(world, id) : SIM_DISK_UNLIMITED);
 }
 
 static uint64_t request_reports(struct driver *driver)
@@ -184,6 +201,8 @@ static const struct driver_operations operations = {
     .pause = pause_node,
     .resume = resume_node,
     .start = start_nodes,
+    .forget = forget_node,
+    .store_plan = store_plan,
     .post_faults = post_faults,
     .messages_sent = messages_sent,
     .cut_power = cut_power,
@@ -215,12 +234,11 @@ bool sim_driver_open(struct sim_driver *sim, const struct cluster_config *config
 {
     *sim = (struct sim_driver){.config = *config};
     struct ring_options ring = cluster_config_ring(&sim->config);
-    sim->ring = ring_create(&ring);
-    sim->node_options =
-        (struct node_options){.config = &sim->config, .ring = sim->ring, .founding = true};
+    sim->node_options = (struct node_options){
+        .config = &sim->config, .plan = &sim->driver.view.plan, .founding = true};
     sim->world = sim_create(&(struct sim_options){
         .seed = config->seed,
-        .node_count = config->node_count,
+        .node_count = OPTIONS_SIMULATED_NODES_MAX,
         .context = sim,
         .boot = boot,
         .event = take_event,
@@ -230,15 +248,14 @@ bool sim_driver_open(struct sim_driver *sim, const struct cluster_config *config
     *driver = (struct driver){
         .operations = &operations,
         .config = &sim->config,
-        .view = {.ring = sim->ring,
-                 .node_count = (node_id)config->node_count,
-                 .nodes = memory_zeroed(config->node_count + 1, sizeof *driver->view.nodes)},
         .faults = sim_faults(sim->world),
         .hits = sim_hits(sim->world),
         .recorder = recorder,
         .timers = sim_timers(sim->world),
     };
-    start_nodes(driver, ring_members(sim->ring), false, error);
+    driver_open_view(driver, plan_first(&sim->shelf, ring_create(&ring)),
+                     OPTIONS_SIMULATED_NODES_MAX);
+    start_nodes(driver, &driver->view.plan.members, false, error);
     struct founding founding = {.error = error};
     action_start(driver, &(struct command){.id = COMMAND_WAIT, .options = options_default()},
                  end_founding, &founding);
@@ -250,7 +267,7 @@ bool sim_driver_open(struct sim_driver *sim, const struct cluster_config *config
 
 void sim_driver_close(struct sim_driver *sim)
 {
+    driver_stop_moving(&sim->driver);
     sim_destroy(sim->world);
-    ring_destroy(sim->ring);
-    free(sim->driver.view.nodes);
+    driver_close_view(&sim->driver);
 }

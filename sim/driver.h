@@ -8,7 +8,7 @@ struct sim_driver {
     struct driver driver;
     struct sim_world *world;
     struct cluster_config config;
-    struct ring *ring;
+    struct shelf shelf;
     struct node_options node_options;
 };
 

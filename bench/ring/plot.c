@@ -8,10 +8,10 @@ enum {
     BARRED_NODES_MAX = 32
 };
 
-static struct chart_series *add_placement(struct chart_panel *panel, const struct plan *plan,
+static struct chart_series *add_placement(struct chart_panel *panel, const struct study *study,
                                           size_t index, enum chart_style style)
 {
-    enum ring_placement placement = plan->placements[index];
+    enum ring_placement placement = study->placements[index];
     return chart_add_series(panel, ring_placement_name(placement), style, (int)placement);
 }
 
@@ -23,16 +23,16 @@ static void add_percent(struct chart_series *series, double x, const struct tall
 static struct chart_panel *draw_spread(const struct results *results, struct chart *chart,
                                        const char *title, enum result_column column)
 {
-    const struct plan *plan = results->plan;
+    const struct study *study = results->study;
     struct chart_panel *panel = chart_add_panel(
         chart, title, "virtual nodes for each unit of weight", "σ/μ, with its range");
     panel->x.logarithmic = true;
     panel->y.from_zero = true;
     panel->y.unit = "%";
-    for (size_t p = 0; p < plan->placement_count; p++) {
-        struct chart_series *series = add_placement(panel, plan, p, CHART_LINE);
-        for (size_t v = 0; v < plan->vnode_count_count; v++) {
-            add_percent(series, plan->vnode_counts[v],
+    for (size_t p = 0; p < study->placement_count; p++) {
+        struct chart_series *series = add_placement(panel, study, p, CHART_LINE);
+        for (size_t v = 0; v < study->vnode_count_count; v++) {
+            add_percent(series, study->vnode_counts[v],
                         &results->rows[p][v][DEMAND_KEYS][column].tally);
         }
     }
@@ -40,29 +40,29 @@ static struct chart_panel *draw_spread(const struct results *results, struct cha
 }
 
 /* What random points give in a large ring of equal weights. */
-static void draw_theory(const struct plan *plan, struct chart_panel *panel)
+static void draw_theory(const struct study *study, struct chart_panel *panel)
 {
     struct chart_series *series = chart_add_series(panel, "1/√vnodes", CHART_DASHES, CHART_GREY);
-    for (size_t v = 0; v < plan->vnode_count_count; v++) {
-        chart_add_point(series, plan->vnode_counts[v], 100 / sqrt(plan->vnode_counts[v]));
+    for (size_t v = 0; v < study->vnode_count_count; v++) {
+        chart_add_point(series, study->vnode_counts[v], 100 / sqrt(study->vnode_counts[v]));
     }
 }
 
 static void draw_node_loads(const struct results *results, struct chart *chart, enum demand demand)
 {
     static const char *const names[DEMAND_COUNT] = {"Copies", "Bytes", "Requests"};
-    const struct plan *plan = results->plan;
+    const struct study *study = results->study;
     char title[96];
     snprintf(title, sizeof title, "%s by node, at %u vnodes and the first seed", names[demand],
-             plan->vnode_counts[plan->vnode_count_count - 1]);
+             study->vnode_counts[study->vnode_count_count - 1]);
     struct chart_panel *panel =
         chart_add_panel(chart, title, "node", "above or below its weight's due");
     panel->y.unit = "%";
     panel->y.from_zero = true;
-    for (size_t p = 0; p < plan->placement_count; p++) {
+    for (size_t p = 0; p < study->placement_count; p++) {
         struct chart_series *series = add_placement(
-            panel, plan, p, plan->node_count <= BARRED_NODES_MAX ? CHART_BARS : CHART_DOTS);
-        for (unsigned id = 1; id <= plan->node_count; id++) {
+            panel, study, p, study->node_count <= BARRED_NODES_MAX ? CHART_BARS : CHART_DOTS);
+        for (unsigned id = 1; id <= study->node_count; id++) {
             /* To a hundredth of a percent, so that rounding errors do not fill the axis. */
             chart_add_point(series, id,
                             round(1e4 * (results->node_loads[p][demand][id - 1] - 1)) / 100);
@@ -72,16 +72,16 @@ static void draw_node_loads(const struct results *results, struct chart *chart, 
 
 static void draw_movement(const struct results *results, struct chart *chart)
 {
-    const struct plan *plan = results->plan;
-    size_t most = plan->vnode_count_count - 1;
+    const struct study *study = results->study;
+    size_t most = study->vnode_count_count - 1;
     char title[96];
-    snprintf(title, sizeof title, "Moved by a change, at %u vnodes", plan->vnode_counts[most]);
+    snprintf(title, sizeof title, "Moved by a change, at %u vnodes", study->vnode_counts[most]);
     struct chart_panel *panel = chart_add_panel(chart, title, "", "share of all");
     panel->y.unit = "%";
     chart_add_category(&panel->x, "keys with a new first home");
     chart_add_category(&panel->x, "copies on a new home");
-    for (size_t p = 0; p < plan->placement_count; p++) {
-        struct chart_series *series = add_placement(panel, plan, p, CHART_BARS);
+    for (size_t p = 0; p < study->placement_count; p++) {
+        struct chart_series *series = add_placement(panel, study, p, CHART_BARS);
         add_percent(series, 0, &results->rows[p][most][DEMAND_KEYS][RESULT_KEYS_MOVED].tally);
         add_percent(series, 1, &results->rows[p][most][DEMAND_KEYS][RESULT_COPIES_MOVED].tally);
     }
@@ -92,7 +92,7 @@ static void draw_movement(const struct results *results, struct chart *chart)
 
 void results_draw(const struct results *results, struct chart *chart)
 {
-    draw_theory(results->plan,
+    draw_theory(results->study,
                 draw_spread(results, chart, "Spread of first homes", RESULT_FIRST_SPREAD));
     draw_spread(results, chart, "Spread of all copies", RESULT_COPY_SPREAD);
     draw_movement(results, chart);

@@ -1,7 +1,7 @@
 /* The results of `bench ring`: a row for each placement, count of virtual nodes and demand. */
 #pragma once
 
-#include "bench/ring/plan.h"
+#include "bench/ring/study.h"
 
 enum result_column {
     RESULT_PLACEMENT,
@@ -26,10 +26,10 @@ enum result_column {
 };
 
 struct results {
-    const struct plan *plan;
+    const struct study *study;
     const struct keys *keys; /* null for the whole ring, which stands in for DEMAND_KEYS */
-    /* By place in the plan's lists. Null for a demand that is not measured. */
-    struct sheet_cell *rows[RING_PLACEMENT_COUNT][PLAN_VNODE_COUNTS_MAX][DEMAND_COUNT];
+    /* By place in the study's lists. Null for a demand that is not measured. */
+    struct sheet_cell *rows[RING_PLACEMENT_COUNT][STUDY_VNODE_COUNTS_MAX][DEMAND_COUNT];
     /* Each node's load at the first seed and the most virtual nodes. */
     double *node_loads[RING_PLACEMENT_COUNT][DEMAND_COUNT];
 };

@@ -66,23 +66,23 @@ static void record_table(struct sheet_cell *const *rows, const struct arc_table 
     }
 }
 
-/* One seed's ring, through every step. `p` and `v` are places in the plan's lists. */
+/* One seed's ring, through every step. `p` and `v` are places in the study's lists. */
 static void run_seed(const struct results *results, size_t p, size_t v, uint64_t seed)
 {
-    const struct plan *plan = results->plan;
+    const struct study *study = results->study;
     struct sheet_cell *const *rows = results->rows[p][v];
     struct layout layout = layout_create(&(struct ring_options){
-        .placement = plan->placements[p],
+        .placement = study->placements[p],
         .seed = seed,
-        .node_count = plan->node_count,
-        .vnodes = plan->vnode_counts[v],
-        .replicas = plan->replicas,
-        .weights = plan->weights,
+        .node_count = study->node_count,
+        .vnodes = study->vnode_counts[v],
+        .replicas = study->replicas,
+        .weights = study->weights,
     });
     record_table(rows, &layout.table);
-    for (unsigned step = 1; step <= plan_step_count(plan); step++) {
-        struct layout next = layout_change(&layout, plan->weights, plan_size_after(plan, step));
-        bool is_drawn = step == 1 && seed == plan->first_seed && v + 1 == plan->vnode_count_count;
+    for (unsigned step = 1; step <= study_step_count(study); step++) {
+        struct layout next = layout_change(&layout, study->weights, study_size_after(study, step));
+        bool is_drawn = step == 1 && seed == study->first_seed && v + 1 == study->vnode_count_count;
         for (enum demand demand = 0; demand < DEMAND_COUNT; demand++) {
             if (rows[demand] != NULL) {
                 struct measurement measurement =
@@ -99,21 +99,22 @@ static void run_seed(const struct results *results, size_t p, size_t v, uint64_t
 
 static void add_rows(struct results *results, struct sheet *sheet, enum demand demand)
 {
-    const struct plan *plan = results->plan;
-    for (size_t p = 0; p < plan->placement_count; p++) {
-        results->node_loads[p][demand] = memory_zeroed(plan->node_count, sizeof(double));
-        for (size_t v = 0; v < plan->vnode_count_count; v++) {
+    const struct study *study = results->study;
+    for (size_t p = 0; p < study->placement_count; p++) {
+        results->node_loads[p][demand] = memory_zeroed(study->node_count, sizeof(double));
+        for (size_t v = 0; v < study->vnode_count_count; v++) {
             struct sheet_cell *row = results->rows[p][v][demand] = sheet_add_row(sheet);
-            row[RESULT_PLACEMENT].text = ring_placement_name(plan->placements[p]);
-            tally_add(&row[RESULT_VNODES].tally, plan->vnode_counts[v]);
+            row[RESULT_PLACEMENT].text = ring_placement_name(study->placements[p]);
+            tally_add(&row[RESULT_VNODES].tally, study->vnode_counts[v]);
             row[RESULT_LOAD].text = results->keys != NULL ? demand_names[demand] : "ring";
         }
     }
 }
 
-static void run_plan(const struct plan *plan, const struct keys *keys, struct bench_report *report)
+static void run_study(const struct study *study, const struct keys *keys,
+                      struct bench_report *report)
 {
-    struct results results = {.plan = plan, .keys = keys};
+    struct results results = {.study = study, .keys = keys};
     report->sheet = (struct sheet){.columns = columns, .column_count = RESULT_COLUMN_COUNT};
     for (enum demand demand = 0; demand < DEMAND_COUNT; demand++) {
         if (is_measured(&results, demand)) {
@@ -121,42 +122,42 @@ static void run_plan(const struct plan *plan, const struct keys *keys, struct be
         }
     }
     uint64_t done = 0;
-    for (size_t p = 0; p < plan->placement_count; p++) {
-        for (size_t v = 0; v < plan->vnode_count_count; v++) {
-            for (uint64_t i = 0; i < plan->seed_count; i++) {
-                run_seed(&results, p, v, plan->first_seed + i);
-                bench_progress(++done,
-                               plan->placement_count * plan->vnode_count_count * plan->seed_count);
+    for (size_t p = 0; p < study->placement_count; p++) {
+        for (size_t v = 0; v < study->vnode_count_count; v++) {
+            for (uint64_t i = 0; i < study->seed_count; i++) {
+                run_seed(&results, p, v, study->first_seed + i);
+                bench_progress(++done, study->placement_count * study->vnode_count_count *
+                                           study->seed_count);
             }
         }
     }
     results_draw(&results, &report->chart);
-    for (size_t p = 0; p < plan->placement_count; p++) {
+    for (size_t p = 0; p < study->placement_count; p++) {
         for (enum demand demand = 0; demand < DEMAND_COUNT; demand++) {
             free(results.node_loads[p][demand]);
         }
     }
 }
 
-static void describe_plan(const struct bench_call *call, const struct plan *plan,
-                          struct bench_report *report)
+static void describe_study(const struct bench_call *call, const struct study *study,
+                           struct bench_report *report)
 {
     const struct option_value *own = call->own;
-    buffer_printf(&report->title, "%u to %u nodes%s, replicas %u, %s %s", plan->node_count,
-                  plan->target_count, plan->is_walk ? " and back, one at a time" : "",
-                  plan->replicas, plan->seed_count > 1 ? "seeds" : "seed", own[PLAN_SEEDS].text);
-    if (own[PLAN_WEIGHTS].given) {
-        buffer_printf(&report->title, ", weights %s", own[PLAN_WEIGHTS].text);
+    buffer_printf(&report->title, "%u to %u nodes%s, replicas %u, %s %s", study->node_count,
+                  study->target_count, study->is_walk ? " and back, one at a time" : "",
+                  study->replicas, study->seed_count > 1 ? "seeds" : "seed", own[STUDY_SEEDS].text);
+    if (own[STUDY_WEIGHTS].given) {
+        buffer_printf(&report->title, ", weights %s", own[STUDY_WEIGHTS].text);
     }
-    if (own[PLAN_WEIGHT].given) {
-        buffer_printf(&report->title, ", joiners of weight %s", own[PLAN_WEIGHT].text);
+    if (own[STUDY_WEIGHT].given) {
+        buffer_printf(&report->title, ", joiners of weight %s", own[STUDY_WEIGHT].text);
     }
     json_object_update_new(report->settings,
                            json_pack("{s:i, s:i, s:s, s:s, s:s?, s:s}", "nodes",
-                                     (int)plan->node_count, "replicas", (int)plan->replicas,
-                                     "seeds", own[PLAN_SEEDS].text, "change", own[PLAN_CHANGE].text,
-                                     "weights", own[PLAN_WEIGHTS].text, "weight",
-                                     own[PLAN_WEIGHT].text));
+                                     (int)study->node_count, "replicas", (int)study->replicas,
+                                     "seeds", own[STUDY_SEEDS].text, "change",
+                                     own[STUDY_CHANGE].text, "weights", own[STUDY_WEIGHTS].text,
+                                     "weight", own[STUDY_WEIGHT].text));
 }
 
 static void describe_keys(const struct keys *keys, struct bench_report *report)
@@ -177,20 +178,20 @@ static void describe_keys(const struct keys *keys, struct bench_report *report)
 static enum bench_outcome run(const struct bench_call *call, struct bench_report *report,
                               struct error *error)
 {
-    struct plan plan;
-    if (!plan_read(call, &plan, error)) {
+    struct study study;
+    if (!study_read(call, &study, error)) {
         return BENCH_MISUSED;
     }
-    describe_plan(call, &plan, report);
-    if (plan.keys_file.path == NULL) {
-        run_plan(&plan, NULL, report);
+    describe_study(call, &study, report);
+    if (study.keys_file.path == NULL) {
+        run_study(&study, NULL, report);
         return BENCH_DONE;
     }
     struct keys keys = {0};
-    bool read = keys_read(&plan.keys_file, &keys, error);
+    bool read = keys_read(&study.keys_file, &keys, error);
     if (read) {
         describe_keys(&keys, report);
-        run_plan(&plan, &keys, report);
+        run_study(&study, &keys, report);
     }
     keys_free(&keys);
     return read ? BENCH_DONE : BENCH_FAILED;
@@ -203,8 +204,8 @@ const struct benchmark bench_ring = {
         "Counts how evenly each placement spreads load, and how much moves when nodes join or\n"
         "leave. It starts no processes. A figure is the mean over the seeds, then its range.\n"
         "The highest ids leave first. walk:N goes to N nodes and back, one node at a time.",
-    .options = plan_options,
-    .option_count = PLAN_OPTION_COUNT,
+    .options = study_options,
+    .option_count = STUDY_OPTION_COUNT,
     .shared = OPTION_BIT(OPTION_REPLICAS),
     .run = run,
 };

@@ -14,12 +14,6 @@ static bool has_write_quorum(const struct era *era, node_id taker, unsigned need
     return !node_set_is_empty(&neighbours);
 }
 
-static bool is_whole(const struct judge *judge, const struct era *era)
-{
-    return era->truth->cut_count == 0 &&
-           node_set_equal(&era->truth->running, &judge->beginning.running);
-}
-
 void check_writable(struct judge *judge)
 {
     const struct history_cluster *cluster = &judge->history->cluster;
@@ -31,14 +25,14 @@ void check_writable(struct judge *judge)
                                 write->time.end_ns - write->time.start_ns > 2 * SECOND;
         const struct era *era =
             failed && operation_is_write(write) ? judge_era_of(judge, write->time) : NULL;
+        unsigned needed =
+            era != NULL ? MIN(cluster->write_quorum, node_set_count(&era->truth->members)) : 0;
         if (era == NULL || write->time.start_ns < era->detected_ns ||
-            !(cluster->strict ? is_whole(judge, era)
-                              : has_write_quorum(era, write->node, cluster->write_quorum))) {
+            !(cluster->strict ? era_is_whole(era) : has_write_quorum(era, write->node, needed))) {
             continue;
         }
-        struct finding *finding =
-            judge_find(judge, PROMISE_K3, NULL, "a write failed where %u nodes reach each other",
-                       cluster->write_quorum);
+        struct finding *finding = judge_find(
+            judge, PROMISE_K3, NULL, "a write failed where %u nodes reach each other", needed);
         finding_cite_fault(finding, era->truth);
         finding_cite(finding, write);
     }

@@ -62,10 +62,12 @@ struct fault {
     const char *command;
     unsigned effects;
     struct node_set nodes;
+    struct node_set members;
     struct node_set running; /* neither dead nor paused */
     const struct cut *cuts;
     size_t cut_count;
-    /* Links lose or delay messages, or a disk is slow or full, so progress is not judged. */
+    /* Links lose or delay messages, a disk is slow or full, or the ring is changing, so progress is
+     * not judged. */
     bool impaired;
 };
 
@@ -84,7 +86,8 @@ struct grant {
 };
 
 struct history_cluster {
-    unsigned nodes;
+    unsigned nodes; /* at the start */
+    /* Each is capped at the number of members. */
     unsigned replicas;
     unsigned read_quorum;
     unsigned write_quorum;

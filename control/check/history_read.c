@@ -41,8 +41,8 @@ static bool unpack(struct reading *reading, json_t *object, const char *format, 
 static bool read_node(struct reading *reading, json_int_t number, node_id *id)
 {
     *id = (node_id)number;
-    return (number >= 1 && number <= reading->history->cluster.nodes) ||
-           error_set(reading->error, "the cluster has no node %lld", (long long)number);
+    return (number >= 1 && number <= NODE_ID_MAX) ||
+           error_set(reading->error, "no node has the id %lld", (long long)number);
 }
 
 /* One that is left out counts as empty. */
@@ -182,21 +182,26 @@ static bool read_fault(struct reading *reading)
     const char *command = "";
     json_t *effects = NULL;
     json_t *nodes = NULL;
+    json_t *members = NULL;
     json_t *running = NULL;
     json_t *cuts = NULL;
     int impaired = 0;
     struct fault fault = {.time = reading->time};
-    if (!unpack(reading, reading->entry, "{s:s, s:o, s?o, s?o, s?o, s?b}", "command", &command,
-                "running", &running, "effects", &effects, "nodes", &nodes, "cuts", &cuts,
-                "impaired", &impaired) ||
+    if (!unpack(reading, reading->entry, "{s:s, s?o, s:o, s?o, s?o, s?o, s?b}", "command", &command,
+                "members", &members, "running", &running, "effects", &effects, "nodes", &nodes,
+                "cuts", &cuts, "impaired", &impaired) ||
         !check_list(reading, effects, "effects") || !check_list(reading, cuts, "cuts") ||
         !read_effects(reading, effects, &fault.effects) ||
         !read_nodes(reading, nodes, &fault.nodes) ||
+        !read_nodes(reading, members, &fault.members) ||
         !read_nodes(reading, running, &fault.running) || !read_cuts(reading, cuts, &fault)) {
         return false;
     }
     fault.command = history_keep_text(reading->history, slice_of_text(command));
     fault.impaired = impaired != 0;
+    if (members == NULL) {
+        fault.members = node_set_range(1, (node_id)reading->history->cluster.nodes);
+    }
     ARRAY_PUSH(&reading->history->faults, fault);
     return true;
 }
@@ -259,9 +264,9 @@ static bool read_cluster(struct reading *reading)
                 &flags[1], "simulated", &flags[2], "seed", &seed)) {
         return false;
     }
-    if (nodes > NODE_ID_MAX || replicas > nodes || MIN(r, w) < 1 || MAX(r, w) > replicas) {
-        return error_set(reading->error, "r and w must be from 1 to replicas, replicas at most "
-                                         "nodes, and nodes at most 1023");
+    if (nodes < 1 || nodes > NODE_ID_MAX || MIN(r, w) < 1 || MAX(r, w) > replicas) {
+        return error_set(reading->error,
+                         "r and w must be from 1 to replicas, and nodes from 1 to 1023");
     }
     reading->history->end_ns = reading->time.end_ns;
     reading->history->cluster = (struct history_cluster){

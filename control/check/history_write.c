@@ -73,9 +73,10 @@ static json_t *fault_json(const struct fault *fault)
                               json_pack("{s:o, s:o}", "from", nodes_json(&fault->cuts[i].from),
                                         "to", nodes_json(&fault->cuts[i].to)));
     }
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:b}", "command", fault->command, "effects",
-                     effects, "nodes", nodes_json(&fault->nodes), "running",
-                     nodes_json(&fault->running), "cuts", cuts, "impaired", fault->impaired);
+    return json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:b}", "members", nodes_json(&fault->members),
+                     "command", fault->command, "effects", effects, "nodes",
+                     nodes_json(&fault->nodes), "running", nodes_json(&fault->running), "cuts",
+                     cuts, "impaired", fault->impaired);
 }
 
 static json_t *cluster_json(const struct history_cluster *cluster)

@@ -28,6 +28,7 @@ struct judge {
     /* From each loss of more than K1 covers, until the next settling. */
     ARRAY(struct period) losses;
     ARRAY(const struct grant *) grants_by_lock; /* then in order of start */
+    unsigned most_members;
     bool skewed;
 };
 
@@ -40,6 +41,10 @@ const struct era *judge_era_of(const struct judge *judge, struct period period);
 int64_t judge_settled_after(const struct judge *judge, int64_t time_ns);
 /* The running nodes that `id` exchanges messages with both ways, itself included. */
 struct node_set era_neighbours(const struct era *era, node_id id);
+
+bool era_has_majority(const struct era *era, node_id id);
+/* Every member runs, and no link is cut. */
+bool era_is_whole(const struct era *era);
 
 /* findings.c. The evidence functions take the null that is returned past the first few. */
 __attribute__((format(printf, 4, 5))) struct finding *

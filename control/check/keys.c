@@ -186,7 +186,11 @@ static const char *excuse_for(const struct judge *judge, const struct operation 
             return "after losing more copies than it covers";
         }
     }
-    bool quorums_meet = cluster->read_quorum + cluster->write_quorum > cluster->replicas;
+    unsigned copies = MIN(cluster->replicas, judge->most_members);
+    if (judge->skewed && 2 * cluster->write_quorum <= copies) {
+        return "under wrong clocks unless W is above half of N";
+    }
+    bool quorums_meet = cluster->read_quorum + cluster->write_quorum > copies;
     return quorums_meet ||
                    (!judge->skewed && missed->known_ns[HORIZON_SETTLED] < read->time.start_ns)
                ? NULL

@@ -61,8 +61,7 @@ static void check_nothing_without_a_majority(struct judge *judge, const struct e
         if (!overlaps_calm(era, leadership->time)) {
             continue;
         }
-        struct node_set followers = era_neighbours(era, leadership->node);
-        if (node_set_count(&followers) <= judge->history->cluster.nodes / 2) {
+        if (!era_has_majority(era, leadership->node)) {
             struct finding *finding =
                 judge_find(judge, PROMISE_E3, NULL, "a node led without a majority");
             finding_cite_fault(finding, era->truth);

@@ -19,12 +19,21 @@ struct node_set era_neighbours(const struct era *era, node_id id)
     return neighbours;
 }
 
-static node_id rightful_leader(const struct judge *judge, const struct era *era)
+bool era_has_majority(const struct era *era, node_id id)
 {
-    unsigned nodes = judge->history->cluster.nodes;
-    for (node_id id = (node_id)nodes; id > NODE_NONE; id--) {
-        struct node_set neighbours = era_neighbours(era, id);
-        if (node_set_count(&neighbours) > nodes / 2) {
+    struct node_set neighbours = era_neighbours(era, id);
+    return node_set_count(&neighbours) > node_set_count(&era->truth->members) / 2;
+}
+
+bool era_is_whole(const struct era *era)
+{
+    return era->truth->cut_count == 0 && node_set_equal(&era->truth->running, &era->truth->members);
+}
+
+static node_id rightful_leader(const struct era *era)
+{
+    for (node_id id = node_set_highest(&era->truth->members); id > NODE_NONE; id--) {
+        if (era_has_majority(era, id)) {
             return id;
         }
     }
@@ -39,7 +48,7 @@ static void add_era(struct judge *judge, const struct fault *truth, struct perio
     struct era era = {.time = time, .truth = truth};
     era.calm_ns = truth->impaired ? NEVER : time.start_ns + JUDGE_CALM_AFTER_NS;
     era.detected_ns = era.calm_ns;
-    era.leader = rightful_leader(judge, &era);
+    era.leader = rightful_leader(&era);
     ARRAY_PUSH(&judge->eras, era);
 }
 
@@ -52,6 +61,7 @@ static void find_eras(struct judge *judge)
         const struct fault *fault = &history->faults.items[i];
         add_era(judge, truth, (struct period){truth->time.end_ns, fault->time.start_ns});
         truth = fault->time.end_ns >= truth->time.end_ns ? fault : truth;
+        judge->most_members = MAX(judge->most_members, node_set_count(&fault->members));
         judge->skewed |= (fault->effects & FAULT_SKEWS) != 0;
     }
     add_era(judge, truth, (struct period){truth->time.end_ns, history->end_ns});
@@ -87,8 +97,7 @@ static void find_settlings(struct judge *judge)
             continue;
         }
         era->detected_ns = MIN(era->detected_ns, wait.end_ns);
-        if (era->truth->cut_count == 0 &&
-            node_set_equal(&era->truth->running, &judge->beginning.running)) {
+        if (era_is_whole(era)) {
             ARRAY_PUSH(&judge->settlings, wait);
         }
     }
@@ -113,8 +122,10 @@ static void find_losses(struct judge *judge)
     const struct history_cluster *cluster = &judge->history->cluster;
     struct node_set lost_disks = {0};
     int64_t until_ns = 0;
+    unsigned fewest_copies = MIN(cluster->write_quorum, cluster->nodes);
     for (size_t i = 0; i < judge->history->faults.count; i++) {
         const struct fault *fault = &judge->history->faults.items[i];
+        fewest_copies = MIN(fewest_copies, node_set_count(&fault->members));
         bool loses_unsynced = (fault->effects & FAULT_CUTS_POWER) != 0 && !cluster->fsync;
         if ((fault->effects & FAULT_WIPES) == 0 && !loses_unsynced) {
             continue;
@@ -124,7 +135,7 @@ static void find_losses(struct judge *judge)
         }
         lost_disks = node_set_union(&lost_disks, &fault->nodes);
         until_ns = judge_settled_after(judge, fault->time.end_ns);
-        if (loses_unsynced || node_set_count(&lost_disks) > 1 || cluster->write_quorum < 2) {
+        if (loses_unsynced || node_set_count(&lost_disks) > 1 || fewest_copies < 2) {
             ARRAY_PUSH(&judge->losses, (struct period){fault->time.start_ns, until_ns});
         }
     }
@@ -132,9 +143,11 @@ static void find_losses(struct judge *judge)
 
 void judge_init(struct judge *judge, const struct history *history, struct verdict *verdict)
 {
-    *judge = (struct judge){.history = history, .verdict = verdict};
+    *judge = (struct judge){
+        .history = history, .verdict = verdict, .most_members = history->cluster.nodes};
     judge->beginning.command = "start";
-    judge->beginning.running = node_set_range(1, (node_id)history->cluster.nodes);
+    judge->beginning.members = judge->beginning.running =
+        node_set_range(1, (node_id)history->cluster.nodes);
     find_eras(judge);
     find_settlings(judge);
     find_losses(judge);

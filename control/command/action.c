@@ -79,8 +79,7 @@ static bool resolve(struct action *action)
 static bool advance(struct action *action)
 {
     action->resolved = action->resolved || resolve(action);
-    return action->resolved &&
-           (action->result.failed || command_specs[action->command.id].step(action));
+    return action->resolved && (action->result.failed || action->step(action));
 }
 
 static void wake(void *context)
@@ -104,6 +103,7 @@ struct action *action_start(struct driver *driver, const struct command *command
         .driver = driver,
         .waiter.wake = timer_make(wake, action),
         .command = *command,
+        .step = command_specs[command->id].step,
         .done = done,
         .context = context,
         .began_ns = driver_now_ns(driver),

@@ -28,14 +28,14 @@ static bool is_impaired(const struct driver *driver)
             return true;
         }
     }
-    return !node_set_is_empty(&driver->impaired_disks);
+    return !node_set_is_empty(&driver->impaired_disks) || driver->view.plan.phase != PLAN_STABLE;
 }
 
 /* Nodes that are cut from the same others share one entry. */
 static void list_cuts(const struct driver *driver, struct fault *fault)
 {
     ARRAY(struct cut) cuts = {0};
-    for (node_id from = 1; from <= driver->view.node_count; from++) {
+    NODE_SET_FOREACH (from, &driver->view.plan.members) {
         struct cut cut = {0};
         NODE_SET_FOREACH (to, &driver->view.nodes[from].cut) {
             if (link_faults_block(driver->faults, from, to)) {
@@ -60,43 +60,49 @@ static void list_cuts(const struct driver *driver, struct fault *fault)
     ARRAY_FREE(&cuts);
 }
 
-/* With the ids, where the words do not show them. */
-static const char *keep_words(const struct action *action)
+void driver_record_fault(struct driver *driver, int64_t began_ns, const char *words,
+                         unsigned effects, const struct node_set *nodes)
 {
-    const struct command *command = &action->command;
-    struct buffer words = {0};
-    command_format(&words, command);
-    if (command_specs[command->id].operands[0] == OPERAND_NODES &&
-        (command->operand_count == 0 || !isdigit((uint8_t)command->operands[0][0]))) {
-        buffer_append_text(&words, " (");
-        action_name_nodes(&words, &action->nodes);
-        buffer_append_text(&words, ")");
+    struct recorder *recorder = driver->recorder;
+    if (recorder == NULL) {
+        return;
     }
-    const char *kept = history_keep_text(&action->driver->recorder->history, buffer_slice(&words));
-    buffer_free(&words);
-    return kept;
+    struct fault fault = {
+        .time = {recorder_time_ns(recorder, began_ns),
+                 recorder_time_ns(recorder, driver_now_ns(driver))},
+        .command = history_keep_text(&recorder->history, slice_of_text(words)),
+        .effects = effects,
+        .nodes = *nodes,
+        .members = driver->view.plan.members,
+        .running = view_nodes_in(&driver->view, NODE_UP),
+        .impaired = is_impaired(driver),
+    };
+    list_cuts(driver, &fault);
+    ARRAY_PUSH(&recorder->history.faults, fault);
 }
 
 void action_record(const struct action *action)
 {
     const struct command *command = &action->command;
     struct driver *driver = action->driver;
-    struct history *history = &driver->recorder->history;
-    struct period time = {recorder_time_ns(driver->recorder, action->began_ns),
-                          recorder_time_ns(driver->recorder, driver_now_ns(driver))};
     if (command->id == COMMAND_WAIT && !command->options.values[OPTION_VIEWS].given) {
-        ARRAY_PUSH(&history->waits, time);
+        ARRAY_PUSH(&driver->recorder->history.waits,
+                   (struct period){recorder_time_ns(driver->recorder, action->began_ns),
+                                   recorder_time_ns(driver->recorder, driver_now_ns(driver))});
     }
-    if ((command_specs[command->id].traits & COMMAND_IS_FAULT) != 0) {
-        struct fault fault = {
-            .time = time,
-            .command = keep_words(action),
-            .effects = effects_of(command),
-            .nodes = action->nodes,
-            .running = view_nodes_in(&driver->view, NODE_UP),
-            .impaired = is_impaired(driver),
-        };
-        list_cuts(driver, &fault);
-        ARRAY_PUSH(&history->faults, fault);
+    if ((command_specs[command->id].traits & COMMAND_IS_FAULT) == 0) {
+        return;
     }
+    struct buffer words = {0};
+    command_format(&words, command);
+    /* With the ids, where the words do not show them. */
+    if (command_specs[command->id].operands[0] == OPERAND_NODES &&
+        (command->operand_count == 0 || !isdigit((uint8_t)command->operands[0][0]))) {
+        buffer_append_text(&words, " (");
+        action_name_nodes(&words, &action->nodes);
+        buffer_append_text(&words, ")");
+    }
+    driver_record_fault(driver, action->began_ns, buffer_text(&words), effects_of(command),
+                        &action->nodes);
+    buffer_free(&words);
 }

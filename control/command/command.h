@@ -28,6 +28,8 @@ enum command_id {
     COMMAND_SKEW,
     COMMAND_HEAL,
     COMMAND_RESET,
+    COMMAND_ADD,
+    COMMAND_REMOVE,
     COMMAND_PUT,
     COMMAND_GET,
     COMMAND_DEL,

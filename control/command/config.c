@@ -10,32 +10,26 @@ static unsigned count_of(const struct options *options, enum option_id id)
     return (unsigned)options->values[id].number;
 }
 
-static bool conflicts(const struct options *options, const struct options *stored,
-                      enum option_id id)
+bool option_is_inherited(enum option_id id)
 {
-    uint64_t cap = id == OPTION_REPLICAS ? count_of(stored, OPTION_NODES) : UINT64_MAX;
-    return options->values[id].given &&
-           MIN(options->values[id].number, cap) != MIN(stored->values[id].number, cap);
+    return option_specs[id].stored && id != OPTION_NODES && id != OPTION_WEIGHTS;
 }
 
 bool options_inherit(struct options *options, const struct options *stored, struct error *error)
 {
-    static const char remedy[] = "to keep the data, or start a new cluster with --temp or in "
-                                 "another --dir";
-    if (conflicts(options, stored, OPTION_NODES)) {
-        return error_set(error,
-                         "the stored cluster has %u nodes and cannot be resized to %u; omit -n %s",
-                         count_of(stored, OPTION_NODES), count_of(options, OPTION_NODES), remedy);
-    }
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         const struct option_spec *spec = &option_specs[id];
         const char *kept = stored->values[id].text;
-        if (spec->stored && conflicts(options, stored, id)) {
+        if (!option_is_inherited(id)) {
+            continue;
+        }
+        if (options->values[id].given && options->values[id].number != stored->values[id].number) {
             return error_set(error, "the stored cluster has %s %s, not %s; omit %s %s", spec->name,
                              kept != NULL ? word_quote(kept).text : "at its default",
-                             word_quote(options->values[id].text).text, spec->name, remedy);
+                             word_quote(options->values[id].text).text, spec->name,
+                             CONFIG_CONFLICT_REMEDY);
         }
-        if (spec->stored && !options->values[id].given) {
+        if (!options->values[id].given) {
             options->values[id] = stored->values[id];
         }
     }
@@ -47,7 +41,7 @@ static bool choose_quorum(const struct options *options, enum option_id id,
                           struct error *error)
 {
     unsigned asked = MIN(count_of(options, id), config->node_count);
-    *quorum = MIN(asked, config->replicas);
+    *quorum = MIN(count_of(options, id), config->replicas);
     return !options->values[id].given || asked <= config->replicas ||
            error_set(error, "%s %u is more than the %u copies of each key; lower it or raise %s",
                      option_specs[id].name, count_of(options, id), config->replicas,

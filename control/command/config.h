@@ -4,7 +4,13 @@
 #include "control/command/options.h"
 #include "node/config.h"
 
-/* Gives every stored option its value from `stored`. Fails if `options` was given another one. */
+#define CONFIG_CONFLICT_REMEDY                                                                     \
+    "to keep the data, or start a new cluster with --temp or in another --dir"
+
+/* The stored options but for the size and the weights, which the stored ring has. */
+bool option_is_inherited(enum option_id id);
+
+/* Gives every such option its value from `stored`. Fails if `options` was given another one. */
 bool options_inherit(struct options *options, const struct options *stored, struct error *error);
 
 /* Fails if the options do not fit each other. The password stays empty. */

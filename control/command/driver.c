@@ -1,5 +1,37 @@
 #include "control/command/driver.h"
 
+#include "control/command/action.h"
+
+void driver_open_view(struct driver *driver, struct plan plan, node_id capacity)
+{
+    driver->view = (struct cluster_view){
+        .plan = plan,
+        .write_quorum = driver->config->write_quorum,
+        .capacity = capacity,
+        .nodes = memory_zeroed(capacity + 1U, sizeof *driver->view.nodes),
+    };
+}
+
+void driver_stop_moving(struct driver *driver)
+{
+    if (driver->mover != NULL) {
+        action_cancel(driver->mover);
+        driver->mover = NULL;
+    }
+}
+
+void driver_close_view(struct driver *driver)
+{
+    plan_free(&driver->view.plan);
+    free(driver->view.nodes);
+    driver->view.nodes = NULL;
+}
+
+bool driver_starts_cold(const struct driver *driver, const struct node_set *nodes)
+{
+    return node_set_equal(nodes, &driver->view.plan.members);
+}
+
 void driver_notify(struct driver *driver)
 {
     struct driver_waiter *waiter;
@@ -20,14 +52,21 @@ void driver_bury(struct driver *driver, node_id id)
     }
 }
 
+void driver_terminate(struct driver *driver, node_id id)
+{
+    driver->operations->terminate(driver, id);
+    driver->operations->resume(driver, id);
+}
+
 void driver_post_faults(struct driver *driver)
 {
     struct cluster_view *view = &driver->view;
     driver->operations->post_faults(driver);
-    for (node_id id = 1; id <= view->node_count; id++) {
+    NODE_SET_FOREACH (id, &view->plan.members) {
         view->nodes[id].cut = (struct node_set){0};
         for (node_id peer = 1; peer < id && driver->faults->rule_count > 0; peer++) {
-            if (!link_faults_connected(driver->faults, id, peer)) {
+            if (node_set_has(&view->plan.members, peer) &&
+                !link_faults_connected(driver->faults, id, peer)) {
                 node_set_add(&view->nodes[id].cut, peer);
                 node_set_add(&view->nodes[peer].cut, id);
             }

@@ -33,6 +33,11 @@ struct driver_operations {
     bool (*start)(struct driver *driver, const struct node_set *nodes, bool wipe,
                   struct error *error);
 
+    /* Removes the files of a node that is down. */
+    void (*forget)(struct driver *driver, node_id id);
+    /* Makes it the plan that the cluster will next start under. */
+    bool (*store_plan)(struct driver *driver, const struct plan *plan, struct error *error);
+
     /* Puts `faults` in force before it returns. */
     void (*post_faults)(struct driver *driver);
 
@@ -69,6 +74,8 @@ struct driver {
     struct cluster_view view;
     struct link_faults *faults; /* see driver_post_faults */
     struct link_hits *hits;
+    struct action *mover;       /* carries a change of the ring through its phases */
+    struct error mover_failure; /* why the plan could not be stored last time, or "" */
     struct node_set impaired_disks;
     uint64_t marked_messages[UINT8_MAX + 1]; /* `messages_sent` at the last `mark` */
     struct recorder *recorder;               /* null unless a scenario is being played */
@@ -81,11 +88,23 @@ static inline int64_t driver_now_ns(struct driver *driver)
     return driver->operations->now_ns(driver);
 }
 
+/* For implementations, which have set `config`. It takes the plan. */
+void driver_open_view(struct driver *driver, struct plan plan, node_id capacity);
+/* Before the nodes are ended, and after. */
+void driver_stop_moving(struct driver *driver);
+void driver_close_view(struct driver *driver);
+
+/* True if these, which are down, are all the members. */
+bool driver_starts_cold(const struct driver *driver, const struct node_set *nodes);
+
 /* For implementations: `view` has changed, or a report has come. */
 void driver_notify(struct driver *driver);
 
 /* For implementations, when they have passed on all its events. */
 void driver_bury(struct driver *driver, node_id id);
+
+/* SIGTERM, for a node that may be paused. */
+void driver_terminate(struct driver *driver, node_id id);
 
 /* Call it after changing `faults`. */
 void driver_post_faults(struct driver *driver);

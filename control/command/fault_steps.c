@@ -7,7 +7,7 @@
 
 static void describe_partition(struct buffer *out, const struct driver *driver)
 {
-    struct node_set left = node_set_range(1, driver->view.node_count);
+    struct node_set left = driver->view.plan.members;
     buffer_append_text(out, "partition");
     NODE_SET_FOREACH (first, &left) {
         struct node_set group = {0};
@@ -144,7 +144,7 @@ static bool add_rule(struct action *action, struct link_rule rule)
 bool step_partition(struct action *action)
 {
     struct driver *driver = action->driver;
-    if (node_set_count(&action->nodes) == driver->view.node_count && action->groups.count == 1) {
+    if (node_set_equal(&action->nodes, &driver->view.plan.members) && action->groups.count == 1) {
         return action_fail(
             action, "one group of all the nodes cuts nothing; name fewer, as in '%s partition 1'",
             action->command.program);
@@ -177,7 +177,7 @@ bool step_delay(struct action *action)
 bool step_drop(struct action *action)
 {
     const struct option_value *options = action->command.options.values;
-    struct link_rule rule = {.kind = LINK_DROP, .count = options[OPTION_DROP_COUNT].number};
+    struct link_rule rule = {.kind = LINK_DROP, .count = options[OPTION_HOW_MANY].number};
     quantity_chance(action->command.operands[2], &rule.chance);
     if (options[OPTION_TYPE].given) {
         quantity_message_types(options[OPTION_TYPE].text, &rule.types, &action->result.error);

@@ -76,7 +76,7 @@ static node_id choose_node(const struct action *action, const char *key)
         return node_set_highest(&action->nodes);
     }
     const node_id *homes = view_homes(view, key != NULL ? key : "");
-    for (unsigned i = 0; i < ring_replicas(view->ring); i++) {
+    for (unsigned i = 0; i < ring_replicas(view_ring(view)); i++) {
         if (view_is_serving(view, homes[i])) {
             return homes[i];
         }

@@ -76,7 +76,7 @@ bool step_where(struct action *action)
     const struct cluster_view *view = &action->driver->view;
     const node_id *homes = view_homes(view, action->command.operands[0]);
     json_t *ids = json_array();
-    for (unsigned i = 0; i < ring_replicas(view->ring); i++) {
+    for (unsigned i = 0; i < ring_replicas(view_ring(view)); i++) {
         buffer_printf(&action->result.text, "%s%u", i > 0 ? " " : "", homes[i]);
         json_array_append_new(ids, json_integer(homes[i]));
     }

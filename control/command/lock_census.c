@@ -66,7 +66,7 @@ bool action_take_lock_census(struct action *action, const char *name)
         }
         json_decref(action->locks);
         action->locks = json_object();
-        for (node_id id = 1; id <= view->node_count; id++) {
+        NODE_SET_FOREACH (id, &view->plan.members) {
             if (view_is_serving(view, id) && view->nodes[id].report.has_locks) {
                 node_set_add(&lockers, id);
             }

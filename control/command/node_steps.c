@@ -16,7 +16,7 @@ static void note_incarnations(struct action *action)
 {
     const struct cluster_view *view = &action->driver->view;
     action->incarnations =
-        memory_resize(action->incarnations, (view->node_count + 1U) * sizeof *action->incarnations);
+        memory_resize(action->incarnations, (view->capacity + 1U) * sizeof *action->incarnations);
     NODE_SET_FOREACH (id, &action->nodes) {
         action->incarnations[id] = view->nodes[id].incarnation;
     }
@@ -96,13 +96,6 @@ static void kill_node(struct driver *driver, node_id id)
     driver->operations->kill(driver, id);
 }
 
-/* A paused node would hold the signal until it was resumed. */
-static void terminate(struct driver *driver, node_id id)
-{
-    driver->operations->terminate(driver, id);
-    driver->operations->resume(driver, id);
-}
-
 bool step_kill(struct action *action)
 {
     struct driver *driver = action->driver;
@@ -115,7 +108,7 @@ bool step_kill(struct action *action)
         }
         driver_post_faults(driver);
     }
-    return bring_to(action, NODE_DOWN, options[OPTION_TERM].given ? terminate : kill_node) &&
+    return bring_to(action, NODE_DOWN, options[OPTION_TERM].given ? driver_terminate : kill_node) &&
            report_change(action, "killed");
 }
 
@@ -140,6 +133,8 @@ bool step_restart(struct action *action)
 {
     struct driver *driver = action->driver;
     while (action->phase != PHASE_STARTED) {
+        /* One may have left the ring meanwhile. */
+        action->nodes = node_set_intersection(&action->nodes, &driver->view.plan.members);
         if (!bring_to(action, NODE_DOWN, kill_node) || action->result.failed) {
             return action->result.failed;
         }

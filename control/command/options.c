@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <strings.h>
-#include <xxhash.h>
 
 enum {
     WEIGHT_MAX = 1000,
@@ -129,6 +128,14 @@ unsigned options_read_weights(const char *text, uint32_t *weights)
     return count;
 }
 
+static bool parse_weight(const struct option_spec *spec, struct option_value *value,
+                         struct error *error)
+{
+    value->number = read_weight(slice_of_text(value->text));
+    return value->number > 0 || error_set(error, "%s takes a number from 0.001 to %d, not %s",
+                                          spec->name, WEIGHT_MAX, word_quote(value->text).text);
+}
+
 static bool parse_weights(const struct option_spec *spec, struct option_value *value,
                           struct error *error)
 {
@@ -139,11 +146,6 @@ static bool parse_weights(const struct option_spec *spec, struct option_value *v
                          "%s takes one number from 0.001 to %d for each node, as 1,1,2.5, not %s",
                          spec->name, WEIGHT_MAX, word_quote(value->text).text);
     }
-    /* A digest, which stays 0 for weights that are the default ones. */
-    while (count > 0 && weights[count - 1] == RING_WEIGHT_UNIT) {
-        count--;
-    }
-    value->number = count > 0 ? XXH3_64bits(weights, count * sizeof *weights) : 0;
     return true;
 }
 
@@ -195,9 +197,12 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_JITTER] = {"--jitter", DURATION, .help = "give or take up to this much"},
     [OPTION_TYPE] = {"--type", .operand = "NAME,...", .parse = parse_types,
                      .help = "only these kinds of message, such as token or heartbeat"},
-    [OPTION_DROP_COUNT] = {"--count", NUMBER("K", 1, UINT32_MAX), .help = "only this many"},
+    [OPTION_HOW_MANY] = {"--count", NUMBER("K", 1, UINT32_MAX),
+                         .help = "how many to drop, or to add"},
     [OPTION_DRIFT] = {"--drift", .operand = "100ppm", .parse = parse_drift,
                       .help = "the clocks also run fast, or with a minus sign slow"},
+    [OPTION_WEIGHT] = {"--weight", .operand = "W", .parse = parse_weight, .fallback = "1",
+                       .help = "of each new node, from 0.001 to 1000"},
     [OPTION_FLUSH] = {"--flush", .help = "also delete every key"},
     [OPTION_SIM] = {"--sim", .help = "in the simulator, in virtual time"},
     [OPTION_SEEDS] = {"--seeds", .operand = "A-B", .parse = parse_range,

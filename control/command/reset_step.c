@@ -12,7 +12,7 @@ static bool heal(struct action *action)
 {
     bool is_whole = action->driver->faults->rule_count == 0;
     return run_on(action, COMMAND_HEAL,
-                  node_set_range(1, is_whole ? NODE_NONE : action->driver->view.node_count));
+                  is_whole ? (struct node_set){0} : action->driver->view.plan.members);
 }
 
 static bool end_skews(struct action *action)

@@ -49,6 +49,21 @@ bool selector_parse(const char *text, struct selector *selector, struct error *e
     return true;
 }
 
+static bool are_members(const struct node_set *nodes, const struct cluster_view *view,
+                        struct error *error)
+{
+    struct node_set strangers = node_set_difference(nodes, &view->plan.members);
+    if (node_set_is_empty(&strangers)) {
+        return true;
+    }
+    struct buffer members = {0};
+    node_set_format(&members, &view->plan.members);
+    error_set(error, "there is no node %u; this cluster has %s",
+              node_set_next(&strangers, NODE_NONE), buffer_text(&members));
+    buffer_free(&members);
+    return false;
+}
+
 static bool find_leader(const struct cluster_view *view, struct node_set *nodes,
                         struct error *error)
 {
@@ -75,13 +90,9 @@ bool selector_resolve(const struct selector *selector, const struct cluster_view
     *nodes = selector->ids;
     switch (selector->kind) {
     case SELECTOR_IDS:
-        if (node_set_highest(nodes) > view->node_count) {
-            return error_set(error, "there is no node %u; this cluster's ids run from 1 to %u",
-                             node_set_next(nodes, view->node_count), view->node_count);
-        }
-        break;
+        return are_members(nodes, view, error);
     case SELECTOR_ALL:
-        *nodes = node_set_range(1, view->node_count);
+        *nodes = view->plan.members;
         break;
     case SELECTOR_LEADER:
         return find_leader(view, nodes, error);

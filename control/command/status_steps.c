@@ -1,4 +1,5 @@
 /* status: what the nodes report, held against the truth. */
+#include "control/command/mover.h"
 #include "control/command/steps.h"
 
 static json_t *json_of_id(node_id id)
@@ -51,11 +52,21 @@ static json_t *list_locks(json_t *census)
     return locks;
 }
 
+static const char *describe_state(const struct cluster_view *view, node_id id)
+{
+    struct node_set joiners = plan_joiners(&view->plan);
+    struct node_set leavers = plan_leavers(&view->plan);
+    return view->nodes[id].state != NODE_UP ? node_state_name(view->nodes[id].state)
+           : node_set_has(&joiners, id)     ? "joining"
+           : node_set_has(&leavers, id)     ? "leaving"
+                                            : "up";
+}
+
 static json_t *describe_node(struct driver *driver, node_id id)
 {
     const struct node_view *node = &driver->view.nodes[id];
     const struct node_report *report = &node->report;
-    json_t *entry = json_pack("{s:i, s:s}", "id", id, "state", node_state_name(node->state));
+    json_t *entry = json_pack("{s:i, s:s}", "id", id, "state", describe_state(&driver->view, id));
     json_object_update_new(entry, driver->operations->describe(driver, id));
     json_object_update_new(
         entry,
@@ -63,13 +74,16 @@ static json_t *describe_node(struct driver *driver, node_id id)
                   json_of_id(view_is_serving(&driver->view, id) ? report->leader.id : NODE_NONE),
                   "keys", (json_int_t)report->store.keys, "hints", (json_int_t)report->store.hints,
                   "clients", (json_int_t)(node->state != NODE_DOWN ? report->clients : 0), "share",
-                  ring_share(driver->view.ring, id), "log_bytes",
+                  ring_share(view_ring(&driver->view), id), "log_bytes",
                   (json_int_t)report->store.log_bytes, "abstains", report->abstains, "failure",
                   node->failure.text[0] != '\0' ? driver_json_text(node->failure.text) : NULL));
-    json_object_update_new(entry,
-                           json_pack("{s:b, s:I, s:o}", "filled", report->store.filled,
-                                     "tombstones", (json_int_t)report->store.tombstones, "counters",
-                                     describe_counters(&report->store.counters)));
+    json_object_update_new(
+        entry,
+        json_pack("{s:f, s:b, s:I, s:o}", "weight",
+                  (double)ring_weight(plan_target(&driver->view.plan), id) / RING_WEIGHT_UNIT,
+                  "filled", report->store.filled, "tombstones",
+                  (json_int_t)report->store.tombstones, "counters",
+                  describe_counters(&report->store.counters)));
     return entry;
 }
 
@@ -84,7 +98,7 @@ bool step_status(struct action *action)
     json_t *leaders = json_array();
     json_t *nodes = json_array();
     uint64_t epoch = 0;
-    for (node_id id = 1; id <= view->node_count; id++) {
+    NODE_SET_FOREACH (id, &view->plan.members) {
         if (node_set_has(&leading, id)) {
             json_array_append_new(leaders, json_integer(id));
         }
@@ -97,14 +111,15 @@ bool step_status(struct action *action)
         "{s:o, s:o, s:I, s:b, s:s?, s:i, s:i, s:i}", "leader",
         json_of_id(node_set_count(&leading) == 1 ? node_set_highest(&leading) : NODE_NONE),
         "leaders", leaders, "epoch", (json_int_t)epoch, "settled", settled, "pending",
-        settled ? NULL : why.text, "replicas", (int)ring_replicas(driver->view.ring), "r",
-        (int)driver->config->read_quorum, "w", (int)driver->config->write_quorum);
+        settled ? NULL : why.text, "replicas", (int)ring_replicas(view_ring(&driver->view)), "r",
+        (int)MIN(driver->config->read_quorum, ring_replicas(view_ring(view))), "w",
+        (int)MIN(driver->config->write_quorum, ring_replicas(view_ring(view))));
     json_object_update_new(status, driver->operations->describe(driver, NODE_NONE));
-    json_object_update_new(status,
-                           json_pack("{s:s, s:o, s:o, s:o, s:o}", "quorum",
-                                     driver->config->strict_quorum ? "strict" : "sloppy", "faults",
-                                     faults_describe(driver), "locks", list_locks(action->locks),
-                                     "counters", total_counters(nodes), "nodes", nodes));
+    json_object_update_new(
+        status, json_pack("{s:o, s:s, s:o, s:o, s:o, s:o}", "move", mover_describe(driver),
+                          "quorum", driver->config->strict_quorum ? "strict" : "sloppy", "faults",
+                          faults_describe(driver), "locks", list_locks(action->locks), "counters",
+                          total_counters(nodes), "nodes", nodes));
     action->result.report = status;
     return true;
 }

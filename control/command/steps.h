@@ -25,6 +25,7 @@ struct action {
     struct driver *driver;
     struct driver_waiter waiter;
     struct command command;
+    bool (*step)(struct action *action);
     action_done *done;
     void *context;
     int64_t began_ns;
@@ -91,6 +92,10 @@ void action_name_nodes(struct buffer *out, const struct node_set *nodes);
 /* Enters an action that has succeeded in the history, if it is a fault or a wait. */
 void action_record(const struct action *action);
 
+/* The same for a change to the cluster that is not the whole of an action. */
+void driver_record_fault(struct driver *driver, int64_t began_ns, const char *words,
+                         unsigned effects, const struct node_set *nodes);
+
 /* As `status` lists them. */
 json_t *faults_describe(const struct driver *driver);
 
@@ -109,6 +114,9 @@ bool step_drop(struct action *action);
 bool step_skew(struct action *action);
 bool step_heal(struct action *action);
 bool step_reset(struct action *action);
+
+bool step_add(struct action *action);
+bool step_remove(struct action *action);
 
 bool step_put(struct action *action);
 bool step_get(struct action *action);

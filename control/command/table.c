@@ -3,6 +3,10 @@
 
 #define TAKES(name) OPTION_BIT(OPTION_##name)
 
+#define RING_CHANGE_DETAILS                                                                        \
+    "It returns when\nthe data has moved, however long that takes unless --timeout is given. If "  \
+    "it is\ninterrupted the move goes on, and status says what it waits for."
+
 #define SIMULATED_FAULT (COMMAND_IS_FAULT | COMMAND_NEEDS_SCENARIO | COMMAND_NEEDS_SIMULATOR)
 
 static bool check_sim(const struct command *command, struct error *error)
@@ -69,7 +73,7 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
             .traits = COMMAND_IS_FAULT, .summary = "delay messages in one direction",
             .details = "Messages keep their order. A later delay on the same links replaces it."},
     [COMMAND_DROP] = {"drop", .operands = {OPERAND_FROM, OPERAND_TO, OPERAND_CHANCE},
-                      .options = TAKES(BOTH) | TAKES(TYPE) | TAKES(DROP_COUNT) | TAKES(DIR),
+                      .options = TAKES(BOTH) | TAKES(TYPE) | TAKES(HOW_MANY) | TAKES(DIR),
                       .step = step_drop, .traits = COMMAND_IS_FAULT,
                       .summary = "lose a share of the messages in one direction",
                       .details = "To lose one token: drop all all 100% --type token --count 1"},
@@ -85,6 +89,18 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                        .step = step_reset, .summary = "undo every fault, and wait until settled",
                        .details = "For use between tests: it heals, ends skews, resumes paused "
                                   "nodes and restarts dead\nones."},
+    [COMMAND_ADD] = {"add",
+                     .options = TAKES(HOW_MANY) | TAKES(WEIGHT) | TAKES(TIMEOUT) | TAKES(JSON) |
+                                TAKES(DIR),
+                     .step = step_add,
+                     .summary = "add nodes to the ring, and move their keys to them",
+                     .details = "A new node takes the id above the highest member's, and starts "
+                                "empty. " RING_CHANGE_DETAILS},
+    [COMMAND_REMOVE] = {"remove", .operands = {OPERAND_NODES},
+                        .options = TAKES(TIMEOUT) | TAKES(JSON) | TAKES(DIR), .step = step_remove,
+                        .summary = "take nodes off the ring, and move their keys to the others",
+                        .details = "A dead node's copies are rebuilt from the survivors, and its "
+                                   "files are lost. " RING_CHANGE_DETAILS},
     [COMMAND_PUT] = {"put", .operands = {OPERAND_KEY, OPERAND_VALUE},
                      .options = TAKES(VIA) | TAKES(DIR), .step = step_put,
                      .summary = "store a value",

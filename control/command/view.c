@@ -1,5 +1,6 @@
 #include "control/command/view.h"
 
+#include "control/command/barrier.h"
 #include "coord/ring/hasher.h"
 
 const char *node_state_name(enum node_state state)
@@ -15,7 +16,7 @@ const char *node_state_name(enum node_state state)
 struct node_set view_nodes_in(const struct cluster_view *view, enum node_state state)
 {
     struct node_set nodes = {0};
-    for (node_id id = 1; id <= view->node_count; id++) {
+    NODE_SET_FOREACH (id, &view->plan.members) {
         if (view->nodes[id].state == state) {
             node_set_add(&nodes, id);
         }
@@ -32,7 +33,7 @@ bool view_is_serving(const struct cluster_view *view, node_id id)
 struct node_set view_leaders(const struct cluster_view *view)
 {
     struct node_set leaders = {0};
-    for (node_id id = 1; id <= view->node_count; id++) {
+    NODE_SET_FOREACH (id, &view->plan.members) {
         if (view_is_serving(view, id) && view->nodes[id].report.leader.id == id) {
             node_set_add(&leaders, id);
         }
@@ -45,21 +46,23 @@ const node_id *view_homes(const struct cluster_view *view, const char *key)
     struct ring_hasher *hasher = ring_hasher_create();
     uint64_t position = ring_hasher_position(hasher, slice_of_text(key));
     ring_hasher_destroy(hasher);
-    return ring_homes(view->ring, position);
+    return ring_homes(view_ring(view), position);
 }
 
-static node_id true_leader(const struct cluster_view *view, const struct node_set *running)
+node_id view_true_leader(const struct cluster_view *view)
 {
-    struct node_set voters = {0};
-    NODE_SET_FOREACH (id, running) {
-        if (!view->nodes[id].report.abstains) {
-            node_set_add(&voters, id);
+    struct electorate electorate = electorate_of(&view->plan);
+    struct node_set voters = view_nodes_in(view, NODE_UP);
+    NODE_SET_FOREACH (id, &voters) {
+        if (view->nodes[id].report.abstains) {
+            node_set_remove(&voters, id);
         }
     }
     node_id leader = NODE_NONE;
     NODE_SET_FOREACH (id, &voters) {
         struct node_set votes = node_set_difference(&voters, &view->nodes[id].cut);
-        if (node_set_count(&votes) > view->node_count / 2U) {
+        if (node_set_has(&electorate.sitting.voters, id) &&
+            electorate_is_majority(&electorate, &votes)) {
             leader = id;
         }
     }
@@ -121,7 +124,7 @@ bool view_is_agreed(const struct cluster_view *view, struct error *why)
                              view->nodes[id].started ? "does not answer" : "is still starting");
         }
     }
-    node_id leader = true_leader(view, &running);
+    node_id leader = view_true_leader(view);
     NODE_SET_FOREACH (id, &running) {
         if (!knows_its_reach(&view->nodes[id], id, &running, why) ||
             !knows_its_leader(view, id, leader, why)) {
@@ -136,9 +139,15 @@ bool view_is_settled(const struct cluster_view *view, int64_t since_ns, struct e
     if (!view_is_agreed(view, why)) {
         return false;
     }
+    if (view->plan.phase != PLAN_STABLE && barrier_look(view, why) != BARRIER_BLOCKED) {
+        return error_set(why, "the ring is changing");
+    }
     struct node_set running = view_nodes_in(view, NODE_UP);
     NODE_SET_FOREACH (id, &running) {
         const struct node_report *report = &view->nodes[id].report;
+        if (report->plan_version != view->plan.version) {
+            return error_set(why, "node %u has not heard that the ring has changed", id);
+        }
         if (report->busy) {
             return error_set(why, "node %u is busy with %s", id,
                              report->store.busy ? "a repair or a sync" : "an election");

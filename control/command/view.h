@@ -30,12 +30,18 @@ struct node_view {
 };
 
 struct cluster_view {
-    const struct ring *ring;
-    node_id node_count;
+    struct plan plan;
+    unsigned write_quorum;
+    node_id capacity;        /* the highest id that a node can have */
     struct node_view *nodes; /* by id */
     /* When the truth last changed. */
     int64_t changed_ns;
 };
+
+static inline const struct ring *view_ring(const struct cluster_view *view)
+{
+    return plan_read_ring(&view->plan);
+}
 
 const char *node_state_name(enum node_state state);
 
@@ -49,6 +55,9 @@ struct node_set view_leaders(const struct cluster_view *view);
 
 const node_id *view_homes(const struct cluster_view *view, const char *key);
 
+/* The highest voter that reaches a majority, or NODE_NONE. */
+node_id view_true_leader(const struct cluster_view *view);
+
 /* The running nodes that are wrong about whom they can reach. */
 struct node_set view_mistaken_about_reach(const struct cluster_view *view);
 
@@ -57,5 +66,6 @@ struct node_set view_mistaken_about_reach(const struct cluster_view *view);
  * that is behind. */
 bool view_is_agreed(const struct cluster_view *view, struct error *why);
 
-/* Agreed, nobody is busy, and no write that began by `since_ns` is still on its way to a home. */
+/* Agreed, no change of the ring can go on, nobody is busy, and no write that began by `since_ns` is
+ * still on its way to a home. */
 bool view_is_settled(const struct cluster_view *view, int64_t since_ns, struct error *why);

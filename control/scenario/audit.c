@@ -59,18 +59,18 @@ static void list_keys(struct audit *audit)
         }
     }
     audit->keys.count = kept;
-    size_t row_bytes = ring_replicas(view->ring) * sizeof *audit->homes;
+    size_t row_bytes = ring_replicas(view_ring(view)) * sizeof *audit->homes;
     audit->homes = memory_zeroed(kept, row_bytes);
     for (size_t i = 0; i < kept; i++) {
-        memcpy(audit->homes + i * ring_replicas(view->ring), view_homes(view, audit->keys.items[i]),
-               row_bytes);
+        memcpy(audit->homes + i * ring_replicas(view_ring(view)),
+               view_homes(view, audit->keys.items[i]), row_bytes);
     }
 }
 
 static bool is_its_key(const struct auditor *auditor, size_t key)
 {
     const struct audit *audit = auditor->audit;
-    const struct ring *ring = audit->driver->view.ring;
+    const struct ring *ring = view_ring(&audit->driver->view);
     return key % audit->auditor_count == auditor->rank ||
            (strcmp(passes[audit->pass], "PEEK") == 0 &&
             (audit->keys.count * audit->auditor_count <= THOROUGH_PEEKS_MAX ||
@@ -153,7 +153,7 @@ static void wake_auditor(void *context)
 struct audit *audit_start(struct driver *driver, void (*done)(void *context, const char *failure),
                           void *context)
 {
-    const struct node_set *members = ring_members(driver->view.ring);
+    const struct node_set *members = ring_members(view_ring(&driver->view));
     struct audit *audit =
         memory_zeroed(1, sizeof *audit + node_set_count(members) * sizeof *audit->auditors);
     *audit = (struct audit){.driver = driver, .done = done, .context = context};

@@ -14,6 +14,11 @@
     ((const unsigned[]){__VA_ARGS__}[random_below(&(generator)->random,                            \
                                                   COUNT_OF(((const unsigned[]){__VA_ARGS__})))])
 
+enum {
+    /* About what a change of the ring takes with nothing in its way. */
+    BRIEF_MOVE_US = 25000
+};
+
 struct generator {
     struct buffer *out;
     struct random random;
@@ -22,7 +27,11 @@ struct generator {
     struct node_set paused;
     struct node_set bad_disks;
     bool links_are_impaired;
-    bool has_lost_disk; /* since the last reset */
+    /* Since the last reset. A node that is leaving may be gone, so it is no longer in `members`. */
+    bool has_lost_disk;
+    bool has_changed_ring;
+    bool is_hurried; /* the next fault should meet a change of the ring */
+    bool has_spare_copies;
 };
 
 static bool chance(struct generator *generator, unsigned percent)
@@ -90,8 +99,10 @@ static struct node_set living(const struct generator *generator)
 static void reset(struct generator *generator)
 {
     buffer_append_text(generator->out, chance(generator, 5) ? "reset --flush\n" : "reset\n");
-    *generator = (struct generator){
-        .out = generator->out, .random = generator->random, .members = generator->members};
+    *generator = (struct generator){.out = generator->out,
+                                    .random = generator->random,
+                                    .members = generator->members,
+                                    .has_spare_copies = generator->has_spare_copies};
 }
 
 static void kill_some(struct generator *generator)
@@ -235,6 +246,82 @@ static void impair_disk(struct generator *generator)
     generator->bad_disks = node_set_union(&generator->bad_disks, &nodes);
 }
 
+static void sleep_briefly(struct generator *generator, unsigned most_us)
+{
+    buffer_printf(generator->out, "sleep %" PRId64 "us\n",
+                  random_between(&generator->random, 1, most_us));
+}
+
+static void write_removal(struct generator *generator, struct node_set nodes)
+{
+    put_nodes(generator, "remove", &nodes);
+    buffer_append_text(generator->out, " &\n");
+    generator->members = node_set_difference(&generator->members, &nodes);
+    generator->bad_disks = node_set_difference(&generator->bad_disks, &nodes);
+    note_running(generator, nodes);
+}
+
+/* Which ids exist is certain only if no other change may be under way. */
+static void begin_ring_change(struct generator *generator)
+{
+    if (generator->has_changed_ring) {
+        reset(generator);
+    }
+    generator->has_changed_ring = generator->is_hurried = true;
+}
+
+static void maybe_restart_all(struct generator *generator)
+{
+    if (chance(generator, 20)) {
+        sleep_briefly(generator, BRIEF_MOVE_US);
+        buffer_append_text(generator->out,
+                           chance(generator, 50) ? "powercut all\nrestart all\n" : "restart all\n");
+        note_running(generator, generator->members);
+    }
+}
+
+static void add_nodes(struct generator *generator)
+{
+    node_id highest = node_set_highest(&generator->members);
+    node_id count = (node_id)PICK(generator, 1, 1, 1, 2, 3);
+    if (highest + count > OPTIONS_SIMULATED_NODES_MAX) {
+        return;
+    }
+    begin_ring_change(generator);
+    struct node_set added = node_set_range(highest + 1, highest + count);
+    buffer_printf(generator->out, "add --count %u --weight %u &\n", count,
+                  PICK(generator, 1, 1, 3));
+    generator->members = node_set_union(&generator->members, &added);
+    if (chance(generator, 15)) {
+        sleep_briefly(generator, BRIEF_MOVE_US);
+        write_removal(generator, pick_some(generator, &added));
+    } else {
+        maybe_restart_all(generator);
+    }
+}
+
+static void remove_nodes(struct generator *generator)
+{
+    if (node_set_count(&generator->members) < 2) {
+        return;
+    }
+    bool is_dead = generator->has_spare_copies && chance(generator, 30);
+    generator->has_changed_ring |= is_dead && generator->has_lost_disk;
+    begin_ring_change(generator);
+    struct node_set candidates = is_dead ? generator->members : living(generator);
+    node_set_remove(&candidates, node_set_pick(&generator->members, &generator->random));
+    if (node_set_is_empty(&candidates)) {
+        return;
+    }
+    node_id id = pick_one(generator, &candidates);
+    if (is_dead) {
+        buffer_printf(generator->out, "kill %u\n", id);
+        generator->has_lost_disk = true;
+    }
+    write_removal(generator, is_dead ? node_set_range(id, id) : pick_some(generator, &candidates));
+    maybe_restart_all(generator);
+}
+
 static void mend(struct generator *generator)
 {
     if (chance(generator, 70)) {
@@ -256,6 +343,12 @@ static void mend(struct generator *generator)
 /* Long sleeps reach the promises of progress, and the collection of tombstones. */
 static void pass_time(struct generator *generator)
 {
+    bool is_hurried = generator->is_hurried && chance(generator, 70);
+    generator->is_hurried = false;
+    if (is_hurried) {
+        sleep_briefly(generator, BRIEF_MOVE_US);
+        return;
+    }
     if (chance(generator, 20) && !generator->links_are_impaired &&
         node_set_is_empty(&generator->bad_disks)) {
         buffer_append_text(generator->out, "wait\n");
@@ -271,8 +364,8 @@ static void pass_time(struct generator *generator)
 static void write_faults(struct generator *generator)
 {
     static void (*const faults[])(struct generator * generator) = {
-        kill_some, cut_power, bounce, wipe,       pause_some, partition,
-        cut,       delay,     drop,   lose_token, skew,       impair_disk};
+        kill_some, cut_power, bounce,     wipe, pause_some,  partition, cut,
+        delay,     drop,      lose_token, skew, impair_disk, add_nodes, remove_nodes};
     size_t enabled[COUNT_OF(faults)] = {0};
     size_t count = PICK(generator, 1, 2, 3, 4, 6, COUNT_OF(faults));
     for (size_t i = 0; i < count; i++) {
@@ -341,9 +434,11 @@ static void write_start(struct generator *generator, uint64_t seed, const struct
     unsigned replicas = PICK(generator, 1, 2, 3, 3, 5);
     int64_t read_quorum = random_between(&generator->random, 1, replicas);
     int64_t write_quorum = random_between(&generator->random, 1, replicas);
+    generator->has_spare_copies = values[OPTION_REPLICAS].number > 1;
     if (chance(generator, 15) && !values[OPTION_REPLICAS].given &&
         !values[OPTION_READ_QUORUM].given && !values[OPTION_WRITE_QUORUM].given) {
         offer(generator, given, OPTION_REPLICAS, replicas);
+        generator->has_spare_copies = replicas > 1;
         offer(generator, given, OPTION_READ_QUORUM, (uint64_t)read_quorum);
         offer(generator, given, OPTION_WRITE_QUORUM, (uint64_t)write_quorum);
     }

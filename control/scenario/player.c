@@ -94,6 +94,8 @@ static void begin_turn(struct player *player, const struct scenario_line *line,
     };
     if (line != NULL) {
         scenario_command(scenario, line, &turn->command);
+        /* No later line could end the fault that a change of the ring might wait for. */
+        turn->command.options.values[OPTION_TIMEOUT].given |= !line->is_background;
     }
     player->awaits_turn = line == NULL || !line->is_background;
     LIST_INSERT_HEAD(&player->turns, turn, link);
@@ -120,6 +122,19 @@ static bool loads_are_quiet(const struct player *player)
     return true;
 }
 
+/* A change of the ring may be waiting for the reset to end a fault. */
+static bool has_turns_to_await(const struct player *player)
+{
+    const struct turn *turn;
+    LIST_FOREACH (turn, &player->turns, link) {
+        bool changes_ring = turn->command.id == COMMAND_ADD || turn->command.id == COMMAND_REMOVE;
+        if (!changes_ring || player->stage != STAGE_LINES) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* False if it has to wait. */
 static bool advance(struct player *player)
 {
@@ -128,7 +143,7 @@ static bool advance(struct player *player)
         begin_turn(player, &scenario->lines.items[player->next_line++], COMMAND_COUNT);
         return true;
     }
-    if (!LIST_EMPTY(&player->turns) || player->stage >= STAGE_AUDIT ||
+    if (has_turns_to_await(player) || player->stage >= STAGE_AUDIT ||
         (player->stage == STAGE_UNLOAD && !loads_are_quiet(player))) {
         return false;
     }
@@ -149,7 +164,7 @@ static void wake(void *context)
 {
     struct player *player = context;
     const struct cluster_view *view = &player->driver->view;
-    for (node_id id = 1; id <= view->node_count; id++) {
+    NODE_SET_FOREACH (id, &view->plan.members) {
         if (view->nodes[id].started && view->nodes[id].failure.text[0] != '\0') {
             struct error cause;
             error_set(&cause, "node %u ended by itself: %s", id, view->nodes[id].failure.text);
@@ -180,7 +195,7 @@ struct player *player_start(struct driver *driver, const struct play *play,
     driver->recorder->history.waits.count = 0; /* the one for the start came before time began */
     driver->recorder->history.cluster = (struct history_cluster){
         .nodes = config->node_count,
-        .replicas = ring_replicas(driver->view.ring),
+        .replicas = config->replicas,
         .read_quorum = config->read_quorum,
         .write_quorum = config->write_quorum,
         .strict = config->strict_quorum,

@@ -14,6 +14,7 @@
 static struct node_set higher_nodes(const struct election *election)
 {
     struct node_set above = node_set_range(election->env->self + 1, NODE_ID_MAX);
+    above = node_set_intersection(&above, &election->electorate.sitting.voters);
     node_set_remove(&above, election->view.leader);
     return node_set_intersection(&above, membership_reachable(election->membership));
 }

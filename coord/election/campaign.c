@@ -14,7 +14,9 @@ bool campaign_is_possible(const struct election *election)
 {
     struct node_set voters = reachable_voters(election);
     return !election->voter.abstains && !election->is_retired &&
-           election->voter.file.failure == 0 && node_set_count(&voters) >= election->majority &&
+           election->voter.file.failure == 0 &&
+           node_set_has(&election->electorate.sitting.voters, election->env->self) &&
+           electorate_is_majority(&election->electorate, &voters) &&
            env_now_ns(election->env) >= election->voter.awake_ns;
 }
 
@@ -28,7 +30,11 @@ void campaign_advance(struct election *election)
 {
     struct campaign *campaign = &election->campaign;
     struct voter *voter = &election->voter;
-    if (campaign->epoch == 0 || node_set_count(&campaign->promised) + 1 < election->majority) {
+    struct node_set votes = campaign->promised;
+    node_set_add(&votes, election->env->self);
+    if (campaign->epoch == 0 ||
+        !node_set_has(&election->electorate.sitting.voters, election->env->self) ||
+        !electorate_is_majority(&election->electorate, &votes)) {
         return;
     }
     if (voter->promised_epoch < campaign->epoch && !voter_is_bound(election)) {

@@ -88,14 +88,14 @@ struct election *election_create(struct env *env, struct membership *membership,
     struct election *election = memory_zeroed(1, sizeof *election);
     election->env = env;
     election->membership = membership;
-    election->members = options->members;
-    election->majority = node_set_count(&options->members) / 2 + 1;
+    election->members = options->plan->members;
+    election->electorate = electorate_of(options->plan);
     election->review = timer_make(review, election);
     if (!votes_open(election, options, error)) {
         election_destroy(election);
         return NULL;
     }
-    voter_init(election, options->cold_start);
+    voter_init(election, options->cold_start || options->founding);
     campaign_init(election);
     bully_init(election);
     leader_init(election);
@@ -124,6 +124,27 @@ void election_destroy(struct election *election)
 void election_observe(struct election *election, struct election_observer observer)
 {
     election->observer = observer;
+}
+
+void election_adopt(struct election *election, const struct plan *plan)
+{
+    struct electorate electorate = electorate_of(plan);
+    election->members = plan->members;
+    if (electorate_equal(&electorate, &election->electorate)) {
+        return;
+    }
+    election->electorate = electorate;
+    if (election->leader.is_elected) {
+        leader_electorate_changed(election);
+    }
+    election_review_soon(election);
+}
+
+bool election_is_confirmed(const struct election *election)
+{
+    const struct leader *leader = &election->leader;
+    return leader->is_elected && leader->lease_until_ns >= leader->electorate_ns + LEASE_NS &&
+           leader->recorded_index >= leader->electorate_index;
 }
 
 void election_retire(struct election *election)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "coord/election/electorate.h"
 #include "coord/election/ledger.h"
 #include "coord/membership/membership.h"
 
@@ -26,8 +27,8 @@ struct election_observer {
 };
 
 struct election_options {
-    struct node_set members;
-    /* The cluster has never served: a missing vote file is new, not lost. */
+    const struct plan *plan;
+    /* The node has never voted: a missing vote file is new, not lost. */
     bool founding;
     /* All nodes start together, so no lease of an earlier leader can be running. */
     bool cold_start;
@@ -43,6 +44,8 @@ void election_destroy(struct election *election);
 void election_observe(struct election *election, struct election_observer observer);
 void election_receive(struct election *election, node_id from, struct slice message);
 
+void election_adopt(struct election *election, const struct plan *plan);
+
 /* Resigns, and never stands again. */
 void election_retire(struct election *election);
 
@@ -55,6 +58,8 @@ bool election_abstains(const struct election *election);
 
 /* For the leader. */
 
+/* True once the present electorate has renewed its lease and has its whole ledger on disk. */
+bool election_is_confirmed(const struct election *election);
 const struct ledger *election_ledger(const struct election *election);
 /* Applies changes to the ledger now. Returns the index at which they will have been recorded. */
 uint64_t election_record(struct election *election, struct slice changes);

@@ -59,9 +59,13 @@ static void count_vote(struct election *election, node_id voter, int64_t sent_ns
     int64_t until_ns = leader->lease_until_ns;
     for (size_t i = 0; i < MIN(leader->round_count, LEADER_ROUNDS); i++) {
         int64_t round_ns = leader->rounds[i].sent_ns;
-        if (round_ns > follower->followed_ns && round_ns <= sent_ns &&
-            ++leader->rounds[i].votes >= election->majority) {
-            until_ns = MAX(until_ns, round_ns + LEASE_NS);
+        if (round_ns < follower->followed_ns || round_ns > sent_ns ||
+            round_ns + LEASE_NS <= until_ns) {
+            continue;
+        }
+        node_set_add(&leader->rounds[i].votes, voter);
+        if (electorate_is_majority(&election->electorate, &leader->rounds[i].votes)) {
+            until_ns = round_ns + LEASE_NS;
         }
     }
     follower->followed_ns = MAX(follower->followed_ns, sent_ns);
@@ -87,7 +91,7 @@ static void send_heartbeat(struct election *election)
     codec_put_varint(out, (uint64_t)now_ns);
     election_send_to_others(election, &election->members);
     leader->rounds[leader->round_count % LEADER_ROUNDS].sent_ns = now_ns;
-    leader->rounds[leader->round_count++ % LEADER_ROUNDS].votes = 0;
+    leader->rounds[leader->round_count++ % LEADER_ROUNDS].votes = (struct node_set){0};
     env_start_timer(election->env, &leader->heartbeat, HEARTBEAT_INTERVAL_NS);
 }
 
@@ -104,6 +108,8 @@ static bool update_view(struct election *election)
         struct follower *follower = &leader->followers[id];
         uint32_t incarnation = membership_incarnation(election->membership, id);
         is_spent |= follower->incarnation != 0 && follower->incarnation != incarnation;
+        /* A node that has just been added has had no heartbeat to answer. */
+        follower->heard_ns = follower->heard_ns != 0 ? follower->heard_ns : now_ns;
         follower->incarnation = incarnation;
         if (now_ns - follower->heard_ns > 2 * HEARTBEAT_INTERVAL_NS) {
             membership_doubt(election->membership, id);
@@ -144,6 +150,18 @@ static void on_view_check(void *context)
     struct election *election = context;
     if (keep_office(election) && update_view(election)) {
         beat(election, true);
+    }
+}
+
+void leader_electorate_changed(struct election *election)
+{
+    if (!node_set_has(&election->electorate.sitting.voters, election->env->self)) {
+        leader_step_down(election, "it is leaving");
+    } else if (keep_office(election)) {
+        /* Later than any round that the last electorate can have answered. */
+        election->leader.electorate_ns = env_now_ns(election->env) + 1;
+        env_start_timer(election->env, &election->leader.heartbeat, 1);
+        replication_restate(election);
     }
 }
 
@@ -217,11 +235,10 @@ void leader_begin(struct election *election, uint64_t epoch)
 {
     struct leader *leader = &election->leader;
     leader->is_elected = true;
-    leader->elected_ns = env_now_ns(election->env);
+    leader->elected_ns = leader->electorate_ns = env_now_ns(election->env);
     leader->round_count = 0;
     leader->view_is_spent = false;
-    leader->followers =
-        memory_zeroed(node_set_highest(&election->members) + 1U, sizeof *leader->followers);
+    leader->followers = memory_zeroed(NODE_ID_MAX + 1, sizeof *leader->followers);
     NODE_SET_FOREACH (id, &election->members) {
         leader->followers[id].heard_ns = leader->elected_ns;
     }

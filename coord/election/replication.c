@@ -68,14 +68,16 @@ void replication_note(struct election *election, node_id id, struct ledger_versi
     /* With this node's step, the highest index that a majority holds is at most its own. */
     uint64_t recorded = leader->recorded_index;
     for (uint64_t candidate = durable.index; candidate > recorded;) {
-        unsigned holders = 0;
+        struct node_set holders = {0};
         uint64_t next = 0;
         NODE_SET_FOREACH (member, &election->members) {
             uint64_t index = leader->followers[member].durable_index;
-            holders += index >= candidate;
+            if (index >= candidate) {
+                node_set_add(&holders, member);
+            }
             next = index < candidate ? MAX(next, index) : next;
         }
-        recorded = holders >= election->majority ? candidate : recorded;
+        recorded = electorate_is_majority(&election->electorate, &holders) ? candidate : recorded;
         candidate = next;
     }
     if (recorded > leader->recorded_index) {
@@ -112,10 +114,15 @@ void replication_on_appended(struct election *election, node_id from, struct rea
 /* What it inherited counts as recorded only once a majority holds it under this epoch. */
 void replication_begin(struct election *election)
 {
-    struct leader *leader = &election->leader;
-    leader->recorded_index = 0;
-    buffer_clear(&leader->unsent);
-    election_record(election, slice_of_text(""));
+    election->leader.recorded_index = 0;
+    buffer_clear(&election->leader.unsent);
+    replication_restate(election);
+}
+
+void replication_restate(struct election *election)
+{
+    election->leader.sent_version.epoch = 0;
+    election->leader.electorate_index = election_record(election, slice_of_text(""));
 }
 
 void replication_init(struct election *election)

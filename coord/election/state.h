@@ -101,7 +101,7 @@ struct leader {
     struct follower *followers; /* by id */
     struct {
         int64_t sent_ns;
-        unsigned votes;
+        struct node_set votes;
     } rounds[LEADER_ROUNDS];
     size_t round_count;
     struct timer heartbeat;
@@ -111,6 +111,9 @@ struct leader {
     struct buffer unsent; /* changes since `sent_version` */
     struct ledger_version sent_version;
     uint64_t recorded_index;
+    /* When the electorate last changed, or it was elected, and the first record after that. */
+    int64_t electorate_ns;
+    uint64_t electorate_index;
     struct timer replicate;
 
     int64_t yielded_ns;
@@ -121,7 +124,7 @@ struct election {
     struct env *env;
     struct membership *membership;
     struct node_set members;
-    unsigned majority;
+    struct electorate electorate;
     struct election_observer observer;
     bool is_retired;
     struct view view;
@@ -171,6 +174,7 @@ void campaign_on_refuse(struct election *election, node_id from, struct reader *
 void leader_init(struct election *election);
 void leader_begin(struct election *election, uint64_t epoch);
 void leader_step_down(struct election *election, const char *reason);
+void leader_electorate_changed(struct election *election);
 void leader_check_view_soon(struct election *election);
 void leader_yield_to(struct election *election, node_id candidate);
 void leader_on_following(struct election *election, node_id from, struct reader *in);
@@ -179,6 +183,8 @@ void leader_on_yield(struct election *election, node_id from, struct reader *in)
 /* replication.c: the leader's ledger. */
 void replication_init(struct election *election);
 void replication_begin(struct election *election);
+/* Sends the whole ledger to all, as a new record. */
+void replication_restate(struct election *election);
 void replication_note(struct election *election, node_id id, struct ledger_version durable);
 void replication_catch_up(struct election *election, node_id id, struct ledger_version held);
 void replication_on_appended(struct election *election, node_id from, struct reader *in);

@@ -324,37 +324,69 @@ static void on_rumour(struct membership *membership, node_id from, struct reader
     }
 }
 
+static void arrange_circle(struct membership *membership)
+{
+    struct env *env = membership->env;
+    struct node_set others = membership->members;
+    node_set_remove(&others, env->self);
+    membership->timeout_min_ns =
+        TIMEOUT_MIN_NS + node_set_count(&membership->members) * TIMEOUT_PER_MEMBER_NS;
+    membership->circle.count = 0;
+    for (node_id id = env->self; (id = node_set_next_around(&others, id)) != NODE_NONE;) {
+        node_set_remove(&others, id);
+        ARRAY_PUSH(&membership->circle, id);
+    }
+    if (membership->circle.count == 0) {
+        env_stop_timer(env, &membership->period);
+    } else if (!timer_is_running(&membership->period)) {
+        membership->period_began_ns = env_now_ns(env);
+        env_start_timer(env, &membership->period,
+                        random_between(&env->random, PERIOD_NS / 2, PERIOD_NS * 3 / 2));
+    }
+}
+
 struct membership *membership_create(struct env *env, const struct node_set *members)
 {
     struct membership *membership = memory_allocate(sizeof *membership);
-    int64_t now_ns = env_now_ns(env);
-    size_t slots = node_set_highest(members) + 1U;
     *membership = (struct membership){
         .env = env,
         .members = *members,
         .reachable = *members,
-        .peers = memory_zeroed(slots, sizeof(struct peer)),
+        .peers = memory_zeroed(NODE_ID_MAX + 1, sizeof(struct peer)),
         .last_absentee = env->self,
-        .timeout_min_ns = TIMEOUT_MIN_NS + node_set_count(members) * TIMEOUT_PER_MEMBER_NS,
-        .period_began_ns = now_ns,
         .greeting = timer_make(on_greeting, membership),
         .period = timer_make(on_period, membership),
         .tick = timer_make(on_tick, membership),
     };
-    for (size_t step = 1; step < slots; step++) {
-        node_id id = (node_id)((env->self + step) % slots);
-        if (is_peer(membership, id)) {
-            membership->peers[id].pinged_ns = now_ns - MINUTE;
-            ARRAY_PUSH(&membership->circle, id);
-        }
+    NODE_SET_FOREACH (id, members) {
+        membership->peers[id].pinged_ns = env_now_ns(env) - MINUTE;
     }
     membership->peers[env->self].incarnation = env->incarnation;
-    if (membership->circle.count > 0) {
-        env_start_timer(env, &membership->greeting, 0);
-        env_start_timer(env, &membership->period,
-                        random_between(&env->random, PERIOD_NS / 2, PERIOD_NS * 3 / 2));
-    }
+    env_start_timer(env, &membership->greeting, 0);
+    arrange_circle(membership);
     return membership;
+}
+
+void membership_set_members(struct membership *membership, const struct node_set *members)
+{
+    struct node_set added = node_set_difference(members, &membership->members);
+    struct node_set removed = node_set_difference(&membership->members, members);
+    if (node_set_equal(members, &membership->members)) {
+        return;
+    }
+    node_set_remove(&removed, membership->env->self);
+    membership->members = *members;
+    membership->dead = node_set_difference(&membership->dead, &removed);
+    arrange_circle(membership);
+    NODE_SET_FOREACH (id, &removed) {
+        set_reachable(membership, id, false, MOTIVE_HEARSAY, "it is a member no more");
+    }
+    NODE_SET_FOREACH (id, &added) {
+        /* The id may have been another node's, whose messages must stay refused. */
+        struct peer *peer = &membership->peers[id];
+        *peer = (struct peer){.incarnation = peer->incarnation, .dead_through = peer->incarnation};
+        probe(membership, id, MOTIVE_HEARSAY, NODE_NONE);
+    }
 }
 
 void membership_destroy(struct membership *membership)

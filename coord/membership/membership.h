@@ -16,6 +16,8 @@ struct membership_observer {
 
 struct membership *membership_create(struct env *env, const struct node_set *members);
 void membership_destroy(struct membership *membership);
+/* One that is added counts as unreachable until it answers. */
+void membership_set_members(struct membership *membership, const struct node_set *members);
 void membership_observe(struct membership *membership, struct membership_observer observer);
 
 /* Called for every message of every family, before it is handled. False if it is from an

@@ -62,6 +62,44 @@ struct ring *ring_change(const struct ring *old, const uint32_t *weights)
     return wrap(layout_change(&old->layout, weights, NODE_ID_MAX));
 }
 
+/* Counts the pieces that the arcs of both rings make, and enters them in `table` unless it is null.
+ */
+static size_t overlay_arcs(const struct ring *a, const struct ring *b, struct arc_table *table)
+{
+    size_t count = 0;
+    for (size_t i = 0, j = 0; i < ring_arc_count(a); count++) {
+        struct ring_arc first = ring_arc(a, i);
+        struct ring_arc second = ring_arc(b, j);
+        uint64_t last = MIN(first.last, second.last);
+        i += first.last == last;
+        j += second.last == last;
+        if (table == NULL) {
+            continue;
+        }
+        table->ends[count] = last;
+        node_id *homes =
+            memcpy(arc_table_homes(table, count), first.homes, ring_replicas(a) * sizeof *homes);
+        for (unsigned k = 0, found = ring_replicas(a); k < ring_replicas(b); k++) {
+            if (!ring_is_home(a, first.homes, second.homes[k])) {
+                homes[found++] = second.homes[k];
+            }
+        }
+    }
+    return count;
+}
+
+struct ring *ring_overlay(const struct ring *a, const struct ring *b)
+{
+    struct ring *ring = memory_zeroed(1, sizeof *ring);
+    struct arc_table *table = &ring->layout.table;
+    *table = arc_table_allocate(overlay_arcs(a, b, NULL), ring_replicas(a) + ring_replicas(b));
+    overlay_arcs(a, b, table);
+    arc_table_index(table);
+    ring->members = node_set_union(&a->members, &b->members);
+    index_nodes(ring);
+    return ring;
+}
+
 void ring_destroy(struct ring *ring)
 {
     layout_free(&ring->layout);
@@ -156,6 +194,15 @@ bool ring_is_home(const struct ring *ring, const node_id *homes, node_id id)
         }
     }
     return false;
+}
+
+unsigned ring_home_count(const struct ring *ring, const node_id *homes)
+{
+    unsigned count = ring_replicas(ring);
+    while (homes[count - 1] == NODE_NONE) {
+        count--;
+    }
+    return count;
 }
 
 node_id ring_next_node(const struct ring *ring, uint64_t position, const struct node_set *skipped)

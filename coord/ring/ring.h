@@ -8,6 +8,10 @@
 
 #include "coord/ring/layout.h"
 
+enum {
+    RING_HOMES_MAX = 2 * RING_REPLICAS_MAX /* in an overlay */
+};
+
 struct ring_arc {
     uint64_t first;
     uint64_t last;        /* included */
@@ -26,6 +30,10 @@ struct ring *ring_create(const struct ring_options *options);
  */
 struct ring *ring_change(const struct ring *old, const uint32_t *weights);
 uint64_t ring_point_count_after(const struct ring *old, const uint32_t *weights);
+
+/* A ring whose homes are those of `a` and then the others of `b`. Its preference lists are filled
+ * up with NODE_NONE. It cannot be changed or encoded. */
+struct ring *ring_overlay(const struct ring *a, const struct ring *b);
 
 void ring_destroy(struct ring *ring);
 
@@ -60,6 +68,9 @@ struct ring_arc_list ring_arcs_from(const struct ring *ring, node_id id, uint64_
 
 const node_id *ring_homes(const struct ring *ring, uint64_t position);
 bool ring_is_home(const struct ring *ring, const node_id *homes, node_id id);
+
+/* `ring_replicas`, or for an overlay perhaps fewer. */
+unsigned ring_home_count(const struct ring *ring, const node_id *homes);
 
 /* The first node clockwise from `position` that is not in `skipped`, or NODE_NONE. */
 node_id ring_next_node(const struct ring *ring, uint64_t position, const struct node_set *skipped);

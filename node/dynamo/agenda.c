@@ -65,6 +65,11 @@ void agenda_add(struct agenda *agenda, node_id peer, int64_t since_ns)
     agenda_wake(agenda);
 }
 
+void agenda_clear(struct agenda *agenda)
+{
+    agenda->waiting = agenda->resting = (struct node_set){0};
+}
+
 void agenda_finish(struct agenda *agenda, node_id peer, bool succeeded)
 {
     node_set_remove(&agenda->running, peer);

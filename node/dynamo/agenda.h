@@ -27,6 +27,8 @@ void agenda_init(struct agenda *agenda, struct dynamo *dynamo,
 void agenda_free(struct agenda *agenda);
 
 void agenda_add(struct agenda *agenda, node_id peer, int64_t since_ns);
+/* Forgets what has not started. */
+void agenda_clear(struct agenda *agenda);
 /* Work that did not succeed is owed again. */
 void agenda_finish(struct agenda *agenda, node_id peer, bool succeeded);
 /* Reachability has changed. */

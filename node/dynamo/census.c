@@ -25,12 +25,22 @@ struct census {
     uint64_t wanted; /* keys in the one page of a scan; 0 for a count */
     uint64_t count;
     struct arc_count *arc_counts;
+    /* Of the ring that this round asked by. A round in which any node reads by another is repeated.
+     */
+    uint64_t serial;
+    bool is_mixed;
+    int64_t mixed_since_ns;
 
     ARRAY(struct store_range) ranges; /* still to list; the last is in hand */
     ARRAY(struct listing) listings;
     uint64_t listed_to; /* every listing is complete up to here */
     ARRAY(struct slice) keys;
 };
+
+static unsigned read_quorum(const struct dynamo *dynamo)
+{
+    return MIN(dynamo->options.read_quorum, ring_replicas(dynamo->read_ring));
+}
 
 static void drop_listings(struct census *census)
 {
@@ -50,25 +60,41 @@ static void finish(struct dynamo *dynamo, struct census *census, const char *err
     task_end(dynamo, &census->survey.task);
 }
 
+static struct buffer *prepare(struct dynamo *dynamo, struct census *census, enum wire_type type)
+{
+    census->serial = plan_read_serial(dynamo->plan);
+    census->is_mixed = false;
+    return survey_prepare(dynamo, &census->survey, type);
+}
+
+static void ask_for_counts(struct dynamo *dynamo, struct census *census)
+{
+    free(census->arc_counts);
+    census->arc_counts =
+        memory_zeroed(ring_arc_count(dynamo->read_ring), sizeof *census->arc_counts);
+    prepare(dynamo, census, WIRE_COUNT);
+    survey_ask(dynamo, &census->survey, ring_members(dynamo->read_ring), DYNAMO_DEADLINE_NS);
+}
+
 static void ask_for_page(struct dynamo *dynamo, struct census *census)
 {
     struct store_range range = census->ranges.items[census->ranges.count - 1];
-    const struct node_set *members = ring_members(dynamo->ring);
+    const struct node_set *members = ring_members(dynamo->read_ring);
     struct node_set homes = {0};
-    size_t last_arc = ring_arc_index(dynamo->ring, range.last);
-    for (size_t arc = ring_arc_index(dynamo->ring, range.first);
+    size_t last_arc = ring_arc_index(dynamo->read_ring, range.last);
+    for (size_t arc = ring_arc_index(dynamo->read_ring, range.first);
          arc <= last_arc && !node_set_equal(&homes, members); arc++) {
-        for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
-            node_set_add(&homes, ring_arc(dynamo->ring, arc).homes[i]);
+        for (unsigned i = 0; i < ring_replicas(dynamo->read_ring); i++) {
+            node_set_add(&homes, ring_arc(dynamo->read_ring, arc).homes[i]);
         }
     }
     /* The page ends where the first node runs out, so each is asked for a little over its part. */
-    uint64_t part = census->wanted * ring_replicas(dynamo->ring) / node_set_count(members);
+    uint64_t part = census->wanted * ring_replicas(dynamo->read_ring) / node_set_count(members);
     uint64_t limit = census->wanted > 0 ? part + part / 4 + 2 : WALK_STEP_ENTRIES;
 
     drop_listings(census);
     census->listed_to = range.last;
-    struct buffer *out = survey_prepare(dynamo, &census->survey, WIRE_LIST);
+    struct buffer *out = prepare(dynamo, census, WIRE_LIST);
     wire_put_range(out, range);
     codec_put_varint(out, MIN(limit, WALK_STEP_ENTRIES));
     survey_ask(dynamo, &census->survey, &homes, DYNAMO_DEADLINE_NS);
@@ -77,12 +103,13 @@ static void ask_for_page(struct dynamo *dynamo, struct census *census)
 static bool take_counts(struct dynamo *dynamo, struct census *census, struct letter *letter)
 {
     struct node_set uncopied = node_set_decode(&letter->body);
-    struct ring_arc_list arcs = ring_arcs_of(dynamo->ring, letter->from);
+    struct ring_arc_list arcs = ring_arcs_of(dynamo->read_ring, letter->from);
     for (size_t i = 0; i < arcs.count; i++) {
         bool is_exact = codec_get_u8(&letter->body) != 0;
         uint64_t digest = codec_get_u64(&letter->body);
         uint64_t live = codec_get_varint(&letter->body);
-        if (notes_is_filled(dynamo, &uncopied, ring_arc(dynamo->ring, arcs.indexes[i]).homes)) {
+        if (notes_is_filled(dynamo->read_ring, &uncopied,
+                            ring_arc(dynamo->read_ring, arcs.indexes[i]).homes)) {
             struct arc_count *arc = &census->arc_counts[arcs.indexes[i]];
             arc->disputed |= !is_exact || (arc->voices > 0 && arc->digest != digest);
             arc->digest = digest;
@@ -109,17 +136,19 @@ static bool take_listing(struct census *census, struct letter *letter)
 static bool on_answer(struct dynamo *dynamo, struct survey *survey, struct letter *letter)
 {
     struct census *census = CONTAINER_OF(survey, struct census, survey);
-    return survey->type == WIRE_COUNT ? take_counts(dynamo, census, letter)
-                                      : take_listing(census, letter);
+    census->is_mixed |= codec_get_varint(&letter->body) != census->serial ||
+                        plan_read_serial(dynamo->plan) != census->serial;
+    return !census->is_mixed && (survey->type == WIRE_COUNT ? take_counts(dynamo, census, letter)
+                                                            : take_listing(census, letter));
 }
 
 static void add_up_agreed_arcs(struct dynamo *dynamo, struct census *census)
 {
-    for (size_t index = 0; index < ring_arc_count(dynamo->ring); index++) {
+    for (size_t index = 0; index < ring_arc_count(dynamo->read_ring); index++) {
         const struct arc_count *counted = &census->arc_counts[index];
-        struct ring_arc arc = ring_arc(dynamo->ring, index);
+        struct ring_arc arc = ring_arc(dynamo->read_ring, index);
         size_t ranges = census->ranges.count;
-        if (counted->voices >= dynamo->options.read_quorum && !counted->disputed) {
+        if (counted->voices >= read_quorum(dynamo) && !counted->disputed) {
             census->count += counted->live;
         } else if (ranges > 0 && census->ranges.items[ranges - 1].last + 1 == arc.first) {
             census->ranges.items[ranges - 1].last = arc.last;
@@ -137,14 +166,15 @@ static unsigned weakest_quorum(const struct dynamo *dynamo, const struct census 
     for (size_t i = 0; i < census->listings.count; i++) {
         by_node[census->listings.items[i].from] = &census->listings.items[i];
     }
-    unsigned weakest = ring_replicas(dynamo->ring);
-    size_t last_arc = ring_arc_index(dynamo->ring, census->listed_to);
-    for (size_t arc = ring_arc_index(dynamo->ring, first); arc <= last_arc; arc++) {
-        const node_id *homes = ring_arc(dynamo->ring, arc).homes;
+    unsigned weakest = ring_replicas(dynamo->read_ring);
+    size_t last_arc = ring_arc_index(dynamo->read_ring, census->listed_to);
+    for (size_t arc = ring_arc_index(dynamo->read_ring, first); arc <= last_arc; arc++) {
+        const node_id *homes = ring_arc(dynamo->read_ring, arc).homes;
         unsigned filled = 0;
-        for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+        for (unsigned i = 0; i < ring_replicas(dynamo->read_ring); i++) {
             const struct listing *listing = by_node[homes[i]];
-            filled += listing != NULL && notes_is_filled(dynamo, &listing->uncopied, homes);
+            filled +=
+                listing != NULL && notes_is_filled(dynamo->read_ring, &listing->uncopied, homes);
         }
         weakest = MIN(weakest, filled);
     }
@@ -212,12 +242,12 @@ static bool take_page(struct dynamo *dynamo, struct census *census, struct error
 {
     struct store_range *range = &census->ranges.items[census->ranges.count - 1];
     unsigned weakest = weakest_quorum(dynamo, census, range->first);
-    if (weakest < dynamo->options.read_quorum) {
+    if (weakest < read_quorum(dynamo)) {
         dynamo->counters.unavailable++;
         return error_set(error,
                          "UNAVAILABLE the command cannot see every range of keys: one reached %u "
                          "of the %u filled homes it needs",
-                         weakest, dynamo->options.read_quorum);
+                         weakest, read_quorum(dynamo));
     }
     count_page(dynamo, census);
     census->ranges.count -= census->listed_to == range->last;
@@ -225,10 +255,27 @@ static bool take_page(struct dynamo *dynamo, struct census *census, struct error
     return true;
 }
 
+static void repeat_round(struct dynamo *dynamo, struct census *census)
+{
+    int64_t now_ns = env_now_ns(dynamo->env);
+    census->mixed_since_ns = census->mixed_since_ns != 0 ? census->mixed_since_ns : now_ns;
+    if (now_ns - census->mixed_since_ns > DYNAMO_DEADLINE_NS / 2) {
+        finish(dynamo, census,
+               "UNAVAILABLE the command cannot see every range of keys while the ring changes");
+    } else {
+        (census->survey.type == WIRE_COUNT ? ask_for_counts : ask_for_page)(dynamo, census);
+    }
+}
+
 static void on_round_ended(struct dynamo *dynamo, struct survey *survey)
 {
     struct census *census = CONTAINER_OF(survey, struct census, survey);
     struct error error;
+    if (census->is_mixed || plan_read_serial(dynamo->plan) != census->serial) {
+        repeat_round(dynamo, census);
+        return;
+    }
+    census->mixed_since_ns = 0;
     if (survey->type == WIRE_COUNT) {
         add_up_agreed_arcs(dynamo, census);
     } else if (!take_page(dynamo, census, &error)) {
@@ -276,8 +323,5 @@ void dynamo_scan(struct dynamo *dynamo, uint64_t cursor, uint64_t wanted, dynamo
 
 void dynamo_count(struct dynamo *dynamo, dynamo_census_done *done, void *context)
 {
-    struct census *census = begin(dynamo, done, context);
-    census->arc_counts = memory_zeroed(ring_arc_count(dynamo->ring), sizeof *census->arc_counts);
-    survey_prepare(dynamo, &census->survey, WIRE_COUNT);
-    survey_ask(dynamo, &census->survey, ring_members(dynamo->ring), DYNAMO_DEADLINE_NS);
+    ask_for_counts(dynamo, begin(dynamo, done, context));
 }

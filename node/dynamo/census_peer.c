@@ -34,6 +34,7 @@ void census_receive_list(struct dynamo *dynamo, struct letter *letter)
     struct walk walk = {STORE_KEYS, 0, list_without_values, &listing, limit, &listing.entries};
     bool finished = walk_step(dynamo->store, &walk, &range);
     struct buffer *out = wire_begin_reply(dynamo, WIRE_ANSWER, letter);
+    codec_put_varint(out, plan_read_serial(dynamo->plan));
     node_set_encode(out, &dynamo->notes.uncopied);
     codec_put_u64(out, finished ? range.last : range.first - 1);
     buffer_append(out, buffer_slice(&listing.entries));
@@ -44,10 +45,11 @@ void census_receive_list(struct dynamo *dynamo, struct letter *letter)
 void census_receive_count(struct dynamo *dynamo, struct letter *letter)
 {
     struct buffer *out = wire_begin_reply(dynamo, WIRE_ANSWER, letter);
+    codec_put_varint(out, plan_read_serial(dynamo->plan));
     node_set_encode(out, &dynamo->notes.uncopied);
-    struct ring_arc_list arcs = ring_arcs_of(dynamo->ring, dynamo->env->self);
+    struct ring_arc_list arcs = ring_arcs_of(dynamo->read_ring, dynamo->env->self);
     for (size_t i = 0; i < arcs.count; i++) {
-        struct ring_arc arc = ring_arc(dynamo->ring, arcs.indexes[i]);
+        struct ring_arc arc = ring_arc(dynamo->read_ring, arcs.indexes[i]);
         struct store_summary summary =
             store_summarize(dynamo->store, STORE_KEYS, (struct store_range){arc.first, arc.last});
         bool is_exact = summary.marked[RECORD_MARK_EXPIRING] == 0 &&

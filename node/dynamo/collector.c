@@ -9,6 +9,7 @@
 /* One phase's trip round the other homes, ending with this node. */
 struct visit {
     struct survey survey;
+    struct collector *collector;
     node_id home;
     size_t next_candidate;
     ARRAY(size_t) asked;
@@ -86,7 +87,8 @@ static void begin_scan(struct dynamo *dynamo)
     struct collector *collector = &dynamo->collector;
     bool expiry_due = dynamo_wall_ms(dynamo) > collector->next_expiry_ms;
     struct store_summary summary = store_summarize(dynamo->store, STORE_KEYS, STORE_EVERYTHING);
-    if (!node_set_equal(dynamo->reachable, ring_members(dynamo->ring)) ||
+    if (dynamo_is_moving(dynamo) ||
+        !node_set_equal(dynamo->reachable, ring_members(dynamo->ring)) ||
         (!expiry_due && summary.marked[RECORD_MARK_UNTIDY] == 0)) {
         rest(dynamo);
         return;
@@ -227,6 +229,7 @@ static void on_round_ended(struct dynamo *dynamo, struct survey *survey)
 static void discard(struct survey *survey)
 {
     struct visit *visit = CONTAINER_OF(survey, struct visit, survey);
+    visit->collector->visit = NULL;
     ARRAY_FREE(&visit->asked);
     free(visit);
 }
@@ -238,8 +241,22 @@ static void begin_visit(struct dynamo *dynamo, enum collector_phase phase)
     dynamo->collector.phase = phase;
     struct visit *visit = memory_zeroed(1, sizeof *visit);
     survey_begin(dynamo, &visit->survey, &visit_kind);
+    visit->collector = &dynamo->collector;
+    dynamo->collector.visit = visit;
     visit->home = home_after(dynamo, NODE_NONE);
     go_on(dynamo, visit);
+}
+
+void collector_abandon(struct dynamo *dynamo)
+{
+    struct collector *collector = &dynamo->collector;
+    /* It may have become the first home of keys whose deadlines it has not noted. */
+    collector->next_expiry_ms = 0;
+    if (collector->visit != NULL) {
+        task_end(dynamo, &collector->visit->survey.task);
+    }
+    env_stop_timer(dynamo->env, &collector->timer);
+    rest(dynamo);
 }
 
 void collector_init(struct dynamo *dynamo)

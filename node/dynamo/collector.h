@@ -30,6 +30,7 @@ struct collector {
     struct timer timer;
     int64_t next_expiry_ms; /* no key that this node is the first home of expires sooner */
 
+    struct visit *visit; /* under way, or null */
     uint8_t scanned_marks;
     size_t scanned_arcs;
     uint64_t scan_position;
@@ -43,6 +44,9 @@ void collector_free(struct dynamo *dynamo);
 
 /* A home is about to store this record. */
 void collector_notice(struct dynamo *dynamo, const struct copy *copy, const struct record *record);
+
+/* Gives up the cycle in hand, as the ring changes. */
+void collector_abandon(struct dynamo *dynamo);
 
 /* The sweep has moved on. */
 void collector_resume(struct dynamo *dynamo);

@@ -1,13 +1,10 @@
 #include "node/dynamo/context.h"
 
+#include "base/base64.h"
 #include "node/dynamo/record_codec.h"
-
-#include <openssl/evp.h>
-#include <xxhash.h>
 
 enum {
     CONTEXT_FORMAT = 1,
-    CHECKSUM_BYTES = 8,
     TEXT_BYTES_MAX = 1 << 20,
 };
 
@@ -21,10 +18,7 @@ static void put_covered(struct buffer *out, const struct record *seen)
         const struct version *version = &seen->versions.items[i];
         ARRAY_PUSH(&covered.burials, (struct burial){version->id, version->attempt > 0});
     }
-    struct buffer encoded = {0};
-    record_encode(&encoded, &covered);
-    codec_put_bytes(out, buffer_slice(&encoded));
-    buffer_free(&encoded);
+    record_encode(out, &covered);
     record_free(&covered);
 }
 
@@ -35,29 +29,18 @@ void context_encode(struct buffer *out, const struct record *seen, uint64_t bind
     codec_put_u8(&bytes, CONTEXT_FORMAT);
     codec_put_varint(&bytes, fastest);
     put_covered(&bytes, seen);
-    /* Whole base64 groups, so that the decoded length is exact. */
-    while ((bytes.size + CHECKSUM_BYTES) % 3 != 0) {
-        codec_put_u8(&bytes, 0);
-    }
-    codec_put_u64(&bytes, XXH3_64bits_withSeed(bytes.data, bytes.size, binding));
-
-    uint8_t *text = buffer_reserve(out, bytes.size / 3 * 4 + 1);
-    out->size += (size_t)EVP_EncodeBlock(text, bytes.data, (int)bytes.size);
+    base64_seal(out, buffer_slice(&bytes), binding);
     buffer_free(&bytes);
 }
 
-static bool decode_bytes(struct record *covered, node_id *fastest, struct slice bytes,
-                         uint64_t binding)
+static bool decode_bytes(struct record *covered, node_id *fastest, struct slice bytes)
 {
-    struct slice body = slice_prefix(bytes, bytes.size - CHECKSUM_BYTES);
-    struct reader checksum = codec_reader(slice_after(bytes, body.size));
-    struct reader in = codec_reader(body);
-    if (codec_get_u64(&checksum) != XXH3_64bits_withSeed(body.data, body.size, binding) ||
-        codec_get_u8(&in) != CONTEXT_FORMAT) {
+    struct reader in = codec_reader(bytes);
+    if (codec_get_u8(&in) != CONTEXT_FORMAT) {
         return false;
     }
     *fastest = node_id_decode(&in);
-    if (!record_decode(covered, codec_get_bytes(&in)) || in.failed || covered->versions.count > 0) {
+    if (in.failed || !record_decode(covered, in.rest) || covered->versions.count > 0) {
         return false;
     }
     record_normalize(covered);
@@ -71,10 +54,9 @@ bool context_decode(struct record *covered, node_id *fastest, struct slice text,
     if (text.size == 0 || text.size > TEXT_BYTES_MAX) {
         return text.size == 0;
     }
-    uint8_t *bytes = memory_allocate(text.size);
-    int size = EVP_DecodeBlock(bytes, text.data, (int)text.size);
-    bool decoded = size > CHECKSUM_BYTES &&
-                   decode_bytes(covered, fastest, slice_of(bytes, (size_t)size), binding);
-    free(bytes);
+    struct buffer bytes = {0};
+    bool decoded =
+        base64_open(&bytes, text, binding) && decode_bytes(covered, fastest, buffer_slice(&bytes));
+    buffer_free(&bytes);
     return decoded;
 }

@@ -54,7 +54,7 @@ static void tell_if_decided(struct dynamo *dynamo, struct coordination *write, b
 static struct home_list missed_homes(const struct dynamo *dynamo, const struct quorum *quorum)
 {
     struct home_list missed = {0};
-    for (unsigned i = 0; i < quorum->home_count; i++) {
+    for (unsigned i = 0; i < quorum->holder_count; i++) {
         const struct target *home = &quorum->targets[i];
         if (home->state != TARGET_ANSWERED && !quorum_is_pending(dynamo, home)) {
             missed.ids[missed.count++] = home->id;
@@ -88,7 +88,7 @@ static void replicate(struct dynamo *dynamo, struct coordination *write)
 
 static void finish(struct dynamo *dynamo, struct coordination *write)
 {
-    for (unsigned i = 0; i < write->quorum.home_count; i++) {
+    for (unsigned i = 0; i < write->quorum.holder_count; i++) {
         const struct target *home = &write->quorum.targets[i];
         if (home->state != TARGET_ANSWERED) {
             repair_schedule(dynamo, home->id, write->began_ns);
@@ -156,7 +156,8 @@ static void discard(struct dynamo *dynamo, struct task *task)
     free(coordination_of(task));
 }
 
-static const struct task_kind coordination_kind = {on_reply, on_overdue, on_replan, discard};
+static const struct task_kind coordination_kind = {on_reply, on_overdue, on_replan, discard,
+                                                   .holds_quorum = true};
 
 /* True if this is the taker asking again about the attempt in hand, which needs no second copy. */
 static bool join_under_way(struct dynamo *dynamo, const struct forward *forward)
@@ -189,7 +190,7 @@ static bool declines(const struct dynamo *dynamo, const struct forward *forward,
     written->tally = (struct tally){.filled = homes, .answered = homes};
     written->failed_node = written->failure != 0 ? dynamo->env->self : NODE_NONE;
     return written->failure != 0 ||
-           (homes < forward->needed && (forward->may_decline || dynamo->options.strict));
+           (homes < quorum->needed && (forward->may_decline || dynamo->options.strict));
 }
 
 static bool is_too_large(const struct record *record)
@@ -212,8 +213,8 @@ static bool apply(struct dynamo *dynamo, const struct copy *copy, const struct f
     }
     struct version version = forward->version;
     version.dot = (struct dot){dynamo->env->self, dynamo_next_sequence(dynamo)};
-    uint64_t boot = (uint64_t)dynamo->env->incarnation << RECORD_COUNTER_BITS;
-    record_write(&dynamo->merged, &version, copy->is_home ? boot : dynamo->hints.unbroken_since);
+    record_write(&dynamo->merged, &version,
+                 copy->is_home ? dynamo->home_since : dynamo->hints.unbroken_since);
     record_flush(&dynamo->merged, dynamo->purge.stamp);
     return version.plain || !is_too_large(&dynamo->merged);
 }
@@ -251,6 +252,7 @@ void coordinator_receive_forward(struct dynamo *dynamo, struct letter *letter)
     }
     struct quorum quorum;
     quorum_init(dynamo, &quorum, forward.key.position, forward.needed);
+    quorum_add_second_ring(dynamo, &quorum, forward.needed);
     struct written refusal = {.outcome = WRITE_DECLINED, .attempt = forward.version.attempt};
     if (declines(dynamo, &forward, &quorum, &refusal)) {
         tell(dynamo, letter->from, letter->number, &refusal);
@@ -271,8 +273,8 @@ void coordinator_receive_forward(struct dynamo *dynamo, struct letter *letter)
     write->quorum = quorum;
     write->written.highest = receipt.highest;
     node_id self = dynamo->env->self;
-    (copy.is_home ? quorum_find(&write->quorum, self) : quorum_add(&write->quorum, self))->state =
-        TARGET_ASKED;
+    struct target *own = quorum_find(&write->quorum, self);
+    (own != NULL ? own : quorum_add(&write->quorum, self))->state = TARGET_ASKED;
     receipts_send(dynamo, self, write->task.number, receipt);
     advance(dynamo, write);
 }

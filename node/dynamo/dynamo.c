@@ -1,5 +1,6 @@
 /* Builds one node's part of the store, and routes what arrives. */
 #include "node/dynamo/census.h"
+#include "node/dynamo/session.h"
 #include "node/dynamo/state.h"
 
 /* The flush stamp travels in the header, so all that is left to do is to have it on disk. */
@@ -18,8 +19,8 @@ static const struct {
     ROUTE(WIRE_REPLICATE, "replicate", replica_receive_replicate, true),
     ROUTE(WIRE_READ, "read", replica_receive_read, false),
     ROUTE(WIRE_RECORDS, "records", replica_receive_records, true),
-    ROUTE(WIRE_REPAIR_COMPARE, "repair-compare", repair_receive_compare, false),
-    ROUTE(WIRE_REPAIR_PULL, "repair-pull", repair_receive_pull, false),
+    ROUTE(WIRE_REPAIR_COMPARE, "repair-compare", session_receive_compare, false),
+    ROUTE(WIRE_REPAIR_PULL, "repair-pull", session_receive_pull, false),
     ROUTE(WIRE_SWEEP_WANTED, "sweep-wanted", sweep_receive_wanted, false),
     ROUTE(WIRE_SWEEP_ADVANCE, "sweep-advance", sweep_receive_advance, false),
     ROUTE(WIRE_COLLECT_CHECK, "collect-check", collector_receive_check, false),
@@ -69,6 +70,8 @@ static void on_peer_changed(void *context, node_id peer)
     tasks_peer_changed(dynamo, peer, restarted || started_late);
     repair_peer_changed(dynamo, peer, restarted);
     agenda_wake(&dynamo->hints.agenda);
+    agenda_wake(&dynamo->move.agenda);
+    agenda_wake(&dynamo->strays.agenda);
 }
 
 struct dynamo *dynamo_create(struct env *env, struct membership *membership,
@@ -78,9 +81,11 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
     dynamo->env = env;
     dynamo->membership = membership;
     dynamo->reachable = membership_reachable(membership);
-    dynamo->ring = options->ring;
+    dynamo->plan = options->plan;
+    dynamo->ring = plan_holding_ring(dynamo->plan);
+    dynamo->read_ring = plan_read_ring(dynamo->plan);
     dynamo->options = *options;
-    dynamo->sequence = (uint64_t)env->incarnation << RECORD_COUNTER_BITS;
+    dynamo->sequence = dynamo->home_since = (uint64_t)env->incarnation << RECORD_COUNTER_BITS;
     struct store_options store_options = {
         .sync = options->sync, .progressed = receipts_release, .context = dynamo};
     dynamo->store = store_open(env, &store_options, error);
@@ -91,7 +96,6 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
         free(dynamo);
         return NULL;
     }
-    dynamo->recovered = store_latest(dynamo->store);
     dynamo->hasher = ring_hasher_create();
     wire_init(dynamo);
     tasks_init(dynamo);
@@ -102,6 +106,9 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
     sweep_init(dynamo);
     collector_init(dynamo);
     purge_init(dynamo);
+    strays_init(dynamo);
+    move_init(dynamo);
+    dynamo->recovered = store_latest(dynamo->store);
     membership_observe(membership, (struct membership_observer){dynamo, on_peer_changed});
     return dynamo;
 }
@@ -109,6 +116,8 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
 void dynamo_destroy(struct dynamo *dynamo)
 {
     tasks_free(dynamo);
+    move_free(dynamo);
+    strays_free(dynamo);
     purge_free(dynamo);
     collector_free(dynamo);
     sweep_free(dynamo);
@@ -131,11 +140,11 @@ void dynamo_destroy(struct dynamo *dynamo)
 struct dynamo_status dynamo_status(const struct dynamo *dynamo)
 {
     struct store_summary keys = store_summarize(dynamo->store, STORE_KEYS, STORE_EVERYTHING);
-    int64_t handoff_ns = agenda_oldest_ns(&dynamo->hints.agenda);
+    int64_t handoff_ns = MIN(agenda_oldest_ns(&dynamo->hints.agenda), strays_oldest_ns(dynamo));
     int64_t repair_ns = agenda_oldest_ns(&dynamo->repair.agenda);
     int64_t write_ns = MIN(coordinator_oldest_ns(dynamo), store_failed_ns(dynamo->store));
     return (struct dynamo_status){
-        .keys = keys.marked[RECORD_MARK_LIVE],
+        .keys = keys.marked[RECORD_MARK_LIVE] - strays_live_count(dynamo),
         .tombstones = keys.entries - keys.marked[RECORD_MARK_LIVE],
         .hints = hints_count(dynamo),
         .filled = dynamo->notes.filled,
@@ -143,6 +152,7 @@ struct dynamo_status dynamo_status(const struct dynamo *dynamo)
         .busy =
             store_durable(dynamo->store) < dynamo->recovered || purge_is_running(&dynamo->purge),
         .oldest_write_ns = MIN(write_ns, MIN(handoff_ns, repair_ns)),
+        .move = move_status(dynamo),
         .counters = dynamo->counters,
     };
 }

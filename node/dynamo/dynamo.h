@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "coord/membership/membership.h"
-#include "coord/ring/ring.h"
+#include "coord/ring/plan.h"
 #include "node/store/store.h"
 
 #define DYNAMO_DEADLINE_NS (1900 * MILLISECOND)
@@ -22,8 +22,9 @@ enum {
 };
 
 struct dynamo_options {
-    const struct ring *ring; /* outlives the node */
+    const struct plan *plan; /* outlives the node; see dynamo_adopt */
     uint64_t identity;       /* of the cluster, so that no other's contexts are taken */
+    /* Each is capped at the copies that a ring has. */
     unsigned read_quorum;
     unsigned write_quorum;
     bool strict;   /* refuse what is not full */
@@ -73,6 +74,19 @@ struct dynamo_counters {
     uint64_t keys_repaired; /* changed by handoff or anti-entropy */
     uint64_t repair_bytes;  /* sent by anti-entropy */
     uint64_t keys_collected;
+    /* Received in bulk in the latest change of the ring, whether or not they were news. */
+    uint64_t copies_moved;
+    uint64_t bytes_moved;
+};
+
+/* How far this node has come with the plan in hand. */
+struct dynamo_move {
+    bool is_busy;    /* with requests from an earlier phase, or with transfers that can proceed */
+    bool has_strays; /* keys that it is a home of no more */
+    /* The old homes whose keys it has compared and has on disk; and those of them that were filled.
+     */
+    struct node_set verified;
+    struct node_set verified_filled;
 };
 
 struct dynamo_status {
@@ -85,6 +99,7 @@ struct dynamo_status {
     bool busy;
     /* When the oldest write still on its way to a home began, or NEVER. */
     int64_t oldest_write_ns;
+    struct dynamo_move move;
     struct dynamo_counters counters;
 };
 
@@ -93,6 +108,8 @@ struct dynamo;
 struct dynamo *dynamo_create(struct env *env, struct membership *membership,
                              const struct dynamo_options *options, struct error *error);
 void dynamo_destroy(struct dynamo *dynamo);
+/* The plan of its options has been replaced by a later one. */
+void dynamo_adopt(struct dynamo *dynamo);
 void dynamo_receive(struct dynamo *dynamo, node_id from, struct slice message);
 struct dynamo_status dynamo_status(const struct dynamo *dynamo);
 

@@ -14,7 +14,7 @@ struct flush {
 static void ask_everyone(struct dynamo *dynamo, struct flush *flush, enum wire_type type)
 {
     survey_prepare(dynamo, &flush->survey, type);
-    survey_ask(dynamo, &flush->survey, ring_members(dynamo->ring), DYNAMO_DEADLINE_NS);
+    survey_ask(dynamo, &flush->survey, &dynamo->plan->members, DYNAMO_DEADLINE_NS);
 }
 
 static bool on_answer(struct dynamo *dynamo, struct survey *survey, struct letter *letter)
@@ -29,9 +29,9 @@ static void finish(struct dynamo *dynamo, struct flush *flush)
     struct survey *survey = &flush->survey;
     struct buffer error = {0};
     if (!survey_is_complete(survey)) {
-        unsigned members = node_set_count(ring_members(dynamo->ring));
+        unsigned members = node_set_count(&dynamo->plan->members);
         buffer_printf(&error, "UNAVAILABLE the flush reached %u of the %u nodes it needs, and %s; ",
-                      members - node_set_count(&survey->unanswered), members,
+                      members - MIN(members, node_set_count(&survey->unanswered)), members,
                       survey->type == WIRE_FLUSH ? "will still take effect" : "deleted nothing");
         buffer_append_text(&error, "no word from ");
         node_set_format(&error, &survey->unanswered);

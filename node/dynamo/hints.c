@@ -35,15 +35,30 @@ static void save(struct dynamo *dynamo, struct store_key key, const struct home_
     buffer_free(&value);
 }
 
+static struct home_list all_homes(const struct dynamo *dynamo, const node_id *homes)
+{
+    struct home_list all = {0};
+    for (unsigned i = 0; i < ring_home_count(dynamo->ring, homes); i++) {
+        if (node_set_has(&dynamo->plan->members, homes[i])) {
+            all.ids[all.count++] = homes[i];
+        }
+    }
+    return all;
+}
+
 void hints_keep(struct dynamo *dynamo, const struct copy *copy, struct slice record,
                 const struct home_list *missed)
 {
+    struct home_list all = all_homes(dynamo, copy->homes);
     struct home_list owed = {0};
-    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
-        node_id home = copy->homes[i];
-        if (missed->count == 0 || home_list_has(missed, home) || home_list_has(&copy->owed, home)) {
-            owed.ids[owed.count++] = home;
+    for (unsigned i = 0; i < all.count; i++) {
+        if (home_list_has(missed, all.ids[i]) || home_list_has(&copy->owed, all.ids[i])) {
+            owed.ids[owed.count++] = all.ids[i];
         }
+    }
+    /* While the ring changes, the sender may have other homes in mind. */
+    if (missed->count == 0 || owed.count == 0 || dynamo_is_moving(dynamo)) {
+        owed = all;
     }
     if (slice_equal(record, copy->bytes) && (record.size == 0 || owed.count == copy->owed.count)) {
         return;
@@ -147,6 +162,40 @@ static bool recover_hint(void *context, const struct store_entry *entry)
         agenda_add(&dynamo->hints.agenda, owed.ids[i], AGENDA_LONG_AGO);
     }
     return true;
+}
+
+static void rehome(struct dynamo *dynamo, struct store_key key, struct slice record)
+{
+    const node_id *homes = ring_homes(dynamo->ring, key.position);
+    struct home_list owed = all_homes(dynamo, homes);
+    bool is_home = ring_is_home(dynamo->ring, homes, dynamo->env->self);
+    if (is_home) {
+        replica_absorb(dynamo, key, record);
+    }
+    save(dynamo, key, is_home ? &(struct home_list){0} : &owed, record);
+    for (unsigned i = 0; i < owed.count; i++) {
+        if (is_home) {
+            repair_schedule(dynamo, owed.ids[i], AGENDA_LONG_AGO);
+        } else {
+            agenda_add(&dynamo->hints.agenda, owed.ids[i], AGENDA_LONG_AGO);
+        }
+    }
+}
+
+void hints_rehome(struct dynamo *dynamo)
+{
+    struct store_range rest = STORE_EVERYTHING;
+    struct buffer batch = {0};
+    for (bool is_done = false; !is_done; buffer_clear(&batch)) {
+        struct walk walk = {STORE_HINTS, 0, walk_append_entry, &batch, WALK_STEP_ENTRIES, &batch};
+        is_done = walk_step(dynamo->store, &walk, &rest);
+        for (struct reader in = codec_reader(buffer_slice(&batch)); in.rest.size > 0;) {
+            struct store_key key = wire_get_key(&in);
+            rehome(dynamo, key, hints_unpack(codec_get_bytes(&in), &(struct home_list){0}));
+        }
+    }
+    buffer_free(&batch);
+    dynamo->hints.unbroken_since = dynamo->sequence + 1;
 }
 
 void hints_init(struct dynamo *dynamo)

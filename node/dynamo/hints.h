@@ -23,4 +23,7 @@ struct slice hints_unpack(struct slice value, struct home_list *owed);
 void hints_keep(struct dynamo *dynamo, const struct copy *copy, struct slice record,
                 const struct home_list *missed);
 
+/* The homes have changed: every hint is owed to all of them, or kept as a home. */
+void hints_rehome(struct dynamo *dynamo);
+
 uint64_t hints_count(const struct dynamo *dynamo);

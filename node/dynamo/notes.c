@@ -21,8 +21,38 @@ void notes_save(struct dynamo *dynamo)
     node_set_encode(&value, &dynamo->notes.uncopied);
     codec_put_u64(&value, dynamo->notes.collected_stamp);
     codec_put_u64(&value, dynamo->purge.stamp);
-    store_put(dynamo->store, STORE_NOTES, notes_key(), buffer_slice(&value));
+    codec_put_varint(&value, dynamo->notes.filled_serial);
+    codec_put_varint(&value, dynamo->notes.holding_serial);
+    struct store_entry saved;
+    if (!store_get(dynamo->store, STORE_NOTES, notes_key(), &saved) ||
+        !slice_equal(saved.value, buffer_slice(&value))) {
+        store_put(dynamo->store, STORE_NOTES, notes_key(), buffer_slice(&value));
+    }
     buffer_free(&value);
+}
+
+static uint64_t filled_serial(const struct plan *plan)
+{
+    return plan->phase >= PLAN_READY && plan->next != NULL ? plan->last_serial : plan->serial;
+}
+
+void notes_adopt(struct dynamo *dynamo)
+{
+    struct notes *notes = &dynamo->notes;
+    const struct plan *plan = dynamo->plan;
+    struct node_set partners = node_set_intersection(&dynamo->repair.partners, &plan->members);
+    if (notes->filled_serial != filled_serial(plan)) {
+        /* A node that missed the move is no better off than one that lost its disk. */
+        bool has_all =
+            node_set_is_empty(&notes->uncopied) && node_set_has(&plan->ready, dynamo->env->self);
+        notes->uncopied = has_all ? (struct node_set){0} : partners;
+        notes->filled_serial = filled_serial(plan);
+        /* The homes before it may have collected tombstones that some home still holds. */
+        notes->collected_stamp = dynamo->clock.highest;
+    }
+    notes->uncopied = node_set_intersection(&notes->uncopied, &partners);
+    notes->holding_serial = plan_holding_serial(plan);
+    notes_save(dynamo);
 }
 
 bool notes_load(struct dynamo *dynamo, struct error *error)
@@ -32,7 +62,7 @@ bool notes_load(struct dynamo *dynamo, struct error *error)
         if (!dynamo->options.founding) {
             dynamo->notes.uncopied = repair_partners(dynamo, dynamo->env->self);
         }
-        notes_save(dynamo);
+        dynamo->notes.filled_serial = filled_serial(dynamo->plan);
         return true;
     }
     struct reader in = codec_reader(slice_after(entry.value, 1));
@@ -41,6 +71,8 @@ bool notes_load(struct dynamo *dynamo, struct error *error)
     dynamo->notes.filled = node_set_is_empty(&dynamo->notes.uncopied);
     dynamo->notes.collected_stamp = codec_get_u64(&in);
     dynamo->purge.stamp = codec_get_u64(&in);
+    dynamo->notes.filled_serial = codec_get_varint(&in);
+    dynamo->notes.holding_serial = codec_get_varint(&in);
     if (format != NOTES_FORMAT || !codec_finished(&in)) {
         return error_set(error,
                          "its log holds records of format %llu, and this program reads format %d; "
@@ -63,10 +95,9 @@ void notes_copied_from(struct dynamo *dynamo, node_id peer)
     }
 }
 
-bool notes_is_filled(const struct dynamo *dynamo, const struct node_set *uncopied,
-                     const node_id *homes)
+bool notes_is_filled(const struct ring *ring, const struct node_set *uncopied, const node_id *homes)
 {
-    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+    for (unsigned i = 0; i < ring_replicas(ring); i++) {
         if (node_set_has(uncopied, homes[i])) {
             return false;
         }

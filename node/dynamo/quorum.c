@@ -6,13 +6,29 @@ void quorum_init(const struct dynamo *dynamo, struct quorum *quorum, uint64_t po
                  unsigned needed)
 {
     quorum->position = position;
-    quorum->needed = needed;
-    quorum->home_count = ring_replicas(dynamo->ring);
+    quorum->home_count = quorum->holder_count = ring_replicas(dynamo->read_ring);
+    quorum->needed = MIN(needed, quorum->home_count);
+    quorum->second_needed = 0;
     quorum->count = 0;
-    const node_id *homes = ring_homes(dynamo->ring, position);
+    const node_id *homes = ring_homes(dynamo->read_ring, position);
     for (unsigned i = 0; i < quorum->home_count; i++) {
         quorum_add(quorum, homes[i]);
     }
+}
+
+void quorum_add_second_ring(const struct dynamo *dynamo, struct quorum *quorum, unsigned needed)
+{
+    const struct ring *ring = plan_second_ring(dynamo->plan);
+    if (ring == NULL) {
+        return;
+    }
+    const node_id *homes = ring_homes(ring, quorum->position);
+    for (unsigned i = 0; i < ring_replicas(ring); i++) {
+        struct target *target = quorum_find(quorum, homes[i]);
+        (target != NULL ? target : quorum_add(quorum, homes[i]))->is_second = true;
+    }
+    quorum->holder_count = quorum->count;
+    quorum->second_needed = MIN(needed, ring_replicas(ring));
 }
 
 struct target *quorum_find(struct quorum *quorum, node_id id)
@@ -44,10 +60,12 @@ struct tally quorum_tally(const struct dynamo *dynamo, const struct quorum *quor
         const struct target *target = &quorum->targets[i];
         if (target->state == TARGET_ANSWERED) {
             tally.answered++;
-            tally.filled += target->filled;
+            tally.filled += target->filled && i < quorum->home_count;
+            tally.second_answered += target->is_second;
         } else if (quorum_is_pending(dynamo, target)) {
             tally.pending++;
             tally.pending_homes += i < quorum->home_count;
+            tally.second_pending += target->is_second;
         }
     }
     return tally;
@@ -65,7 +83,7 @@ void quorum_add_stand_ins(const struct dynamo *dynamo, struct quorum *quorum)
         node_set_add(&skipped, quorum->targets[i].id);
     }
     for (; usable < quorum->home_count && quorum->count < QUORUM_TARGETS_MAX; usable++) {
-        node_id next = ring_next_node(dynamo->ring, quorum->position, &skipped);
+        node_id next = ring_next_node(dynamo->read_ring, quorum->position, &skipped);
         if (next == NODE_NONE) {
             return;
         }
@@ -79,15 +97,17 @@ enum verdict quorum_verdict(const struct dynamo *dynamo, const struct quorum *qu
 {
     struct tally tally = quorum_tally(dynamo, quorum);
     if (out_of_time) {
-        tally.pending = tally.pending_homes = 0;
+        tally.pending = tally.pending_homes = tally.second_pending = 0;
     }
-    if (tally.filled >= quorum->needed) {
+    if (tally.filled >= quorum->needed && tally.second_answered >= quorum->second_needed) {
         return VERDICT_FULL;
     }
     if (dynamo->options.strict) {
-        return tally.filled + tally.pending_homes >= quorum->needed ? VERDICT_WAIT : VERDICT_FAILED;
+        bool has_hope = tally.filled + tally.pending_homes >= quorum->needed &&
+                        tally.second_answered + tally.second_pending >= quorum->second_needed;
+        return has_hope ? VERDICT_WAIT : VERDICT_FAILED;
     }
-    if (tally.answered >= quorum->needed && tally.pending_homes == 0) {
+    if (tally.answered >= quorum->needed && tally.pending_homes + tally.second_pending == 0) {
         return VERDICT_SLOPPY;
     }
     return tally.answered + tally.pending >= quorum->needed ? VERDICT_WAIT : VERDICT_FAILED;
@@ -126,7 +146,12 @@ int64_t quorum_timeout_ns(const struct dynamo *dynamo, const struct quorum *quor
 void quorum_describe_failure(const struct dynamo *dynamo, const char *request, struct tally tally,
                              unsigned needed, struct error *error)
 {
-    if (dynamo->options.strict) {
+    if (dynamo->options.strict && tally.filled + tally.pending_homes >= needed) {
+        error_set(error,
+                  "UNAVAILABLE the ring is changing, and the %s did not reach its quorum among "
+                  "both the old and the new homes",
+                  request);
+    } else if (dynamo->options.strict) {
         error_set(error, "UNAVAILABLE the %s reached %u of the %u filled homes it needs", request,
                   tally.filled + tally.pending_homes, needed);
     } else {

@@ -17,18 +17,21 @@ enum target_state {
 
 struct target {
     node_id id;
-    bool filled; /* it answered as a filled home */
-    enum target_state state;
+    bool filled : 1;    /* it answered as a filled home */
+    bool is_second : 1; /* a home in the second ring */
+    uint8_t state;      /* a target_state */
 };
 
 enum {
-    QUORUM_TARGETS_MAX = 2 * RING_REPLICAS_MAX
+    QUORUM_TARGETS_MAX = RING_HOMES_MAX + RING_REPLICAS_MAX
 };
 
 struct quorum {
     uint64_t position;
     unsigned needed;
-    unsigned home_count; /* the first targets, in order of preference */
+    unsigned second_needed; /* for a write while the ring changes, among the other ring's homes */
+    unsigned home_count;    /* the first targets, in order of preference */
+    unsigned holder_count;  /* with those that are homes in the second ring alone, which follow */
     unsigned count;
     struct target targets[QUORUM_TARGETS_MAX];
 };
@@ -38,6 +41,8 @@ struct tally {
     unsigned answered;
     unsigned pending_homes; /* reachable, and yet to answer */
     unsigned pending;
+    unsigned second_answered;
+    unsigned second_pending;
 };
 
 enum verdict {
@@ -49,6 +54,9 @@ enum verdict {
 
 void quorum_init(const struct dynamo *dynamo, struct quorum *quorum, uint64_t position,
                  unsigned needed);
+
+/* For a write, straight after quorum_init. */
+void quorum_add_second_ring(const struct dynamo *dynamo, struct quorum *quorum, unsigned needed);
 
 /* Null if it is not a target. */
 struct target *quorum_find(struct quorum *quorum, node_id id);

@@ -208,7 +208,8 @@ static void discard(struct dynamo *dynamo, struct task *task)
     free(read_of(task));
 }
 
-static const struct task_kind read_kind = {on_reply, on_overdue, on_replan, discard};
+static const struct task_kind read_kind = {on_reply, on_overdue, on_replan, discard,
+                                           .holds_quorum = true};
 
 void read_start(struct dynamo *dynamo, const struct read_plan *plan)
 {

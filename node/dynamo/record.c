@@ -290,7 +290,8 @@ void record_drop_burials(struct record *record, struct span sent_once)
 
 void record_flush(struct record *record, uint64_t stamp)
 {
-    if (record->latest < stamp) {
+    /* A buried write may still be retried, and stamped above the flush. */
+    if (record->latest < stamp && record->burials.count == 0) {
         record_clear(record);
     }
     size_t kept = 0;

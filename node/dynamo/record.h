@@ -87,7 +87,7 @@ void record_write(struct record *record, const struct version *version, uint64_t
 /* A write that was sent just once has no other copy for a burial to kill. */
 void record_drop_burials(struct record *record, struct span sent_once);
 
-/* Forgets everything stamped below `stamp`. */
+/* Forgets everything stamped below `stamp`, but for burials. */
 void record_flush(struct record *record, uint64_t stamp);
 
 /* True if it holds what is only needed while older copies may exist. */

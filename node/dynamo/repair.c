@@ -1,5 +1,6 @@
 #include "node/dynamo/repair.h"
 
+#include "node/dynamo/session.h"
 #include "node/dynamo/state.h"
 
 #define ROUTINE_INTERVAL_NS (5 * SECOND)
@@ -11,7 +12,7 @@ struct node_set repair_partners(const struct dynamo *dynamo, node_id peer)
     for (size_t i = 0; i < arcs.count; i++) {
         const node_id *homes = ring_arc(dynamo->ring, arcs.indexes[i]).homes;
         if (ring_is_home(dynamo->ring, homes, peer)) {
-            for (unsigned home = 0; home < ring_replicas(dynamo->ring); home++) {
+            for (unsigned home = 0; home < ring_home_count(dynamo->ring, homes); home++) {
                 node_set_add(&partners, homes[home]);
             }
         }
@@ -39,18 +40,6 @@ const range_list *repair_shared_parts(struct dynamo *dynamo, node_id peer, struc
     return parts;
 }
 
-struct store_summary repair_summarize(struct dynamo *dynamo, node_id peer, struct store_range range)
-{
-    struct store_summary total = {0};
-    const range_list *parts = repair_shared_parts(dynamo, peer, range);
-    for (size_t i = 0; i < parts->count; i++) {
-        struct store_summary part = store_summarize(dynamo->store, STORE_KEYS, parts->items[i]);
-        total.digest += part.digest;
-        total.entries += part.entries;
-    }
-    return total;
-}
-
 void repair_schedule(struct dynamo *dynamo, node_id peer, int64_t since_ns)
 {
     if (node_set_has(&dynamo->repair.partners, peer)) {
@@ -73,9 +62,6 @@ void repair_took_write_from(struct dynamo *dynamo, node_id coordinator)
 void repair_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted)
 {
     struct repair *repair = &dynamo->repair;
-    if (restarted) {
-        node_set_add(&repair->restarted, peer);
-    }
     if (node_set_has(&repair->writers, peer) && (restarted || !dynamo_reaches(dynamo, peer))) {
         node_set_remove(&repair->writers, peer);
         struct node_set others = repair_partners(dynamo, peer);
@@ -89,22 +75,41 @@ static void run_routine(void *context)
     struct dynamo *dynamo = context;
     struct repair *repair = &dynamo->repair;
     repair->last_routine = node_set_next_around(&repair->partners, repair->last_routine);
-    repair_schedule(dynamo, repair->last_routine, NEVER);
+    /* It would send again what a move is sending. */
+    if (!dynamo_is_moving(dynamo)) {
+        repair_schedule(dynamo, repair->last_routine, NEVER);
+    }
     env_start_timer(dynamo->env, &repair->routine, ROUTINE_INTERVAL_NS);
+}
+
+static void end_session(struct dynamo *dynamo, node_id peer, enum session_outcome outcome)
+{
+    if (outcome != SESSION_FAILED) {
+        notes_copied_from(dynamo, peer);
+    }
+    agenda_finish(&dynamo->repair.agenda, peer, outcome != SESSION_FAILED);
+}
+
+static void start_session(struct dynamo *dynamo, node_id peer)
+{
+    session_start(dynamo, peer, SESSION_EXCHANGE, &STORE_EVERYTHING, 1, end_session);
+}
+
+void repair_adopt(struct dynamo *dynamo)
+{
+    dynamo->repair.partners = repair_partners(dynamo, dynamo->env->self);
 }
 
 void repair_init(struct dynamo *dynamo)
 {
     struct repair *repair = &dynamo->repair;
-    agenda_init(&repair->agenda, dynamo, repair_start_session);
+    agenda_init(&repair->agenda, dynamo, start_session);
     repair->partners = repair_partners(dynamo, dynamo->env->self);
     repair->last_routine = dynamo->env->self;
     repair->routine = timer_make(run_routine, dynamo);
-    if (!node_set_is_empty(&repair->partners)) {
-        env_start_timer(dynamo->env, &repair->routine,
-                        ROUTINE_INTERVAL_NS +
-                            random_between(&dynamo->env->random, 0, ROUTINE_INTERVAL_NS));
-    }
+    env_start_timer(dynamo->env, &repair->routine,
+                    ROUTINE_INTERVAL_NS +
+                        random_between(&dynamo->env->random, 0, ROUTINE_INTERVAL_NS));
     /* It has missed writes while down, and forgotten whom it owed a session. */
     if (!dynamo->options.founding) {
         schedule_all(dynamo, &repair->partners);

@@ -1,33 +1,18 @@
 /*
- * Anti-entropy. A session makes two nodes' shared arcs equal: it compares Merkle digests from the
- * root down, and then moves only the records that differ, both ways.
- *
- * Whoever knows that a home may have missed something schedules a session with it, so a cluster
- * with none pending has converged. A slow round over all partners catches what nobody knew of.
+ * Anti-entropy. Whoever knows that a home may have missed something schedules a session with it, so
+ * a cluster with none pending has converged. A slow round over all partners catches what nobody
+ * knew of.
  */
 #pragma once
 
 #include "node/dynamo/agenda.h"
-
-enum {
-    /* A range in which the asker has no more entries than this is listed, not split. */
-    REPAIR_LISTED_MAX = 16,
-};
-
-/* What the answering node holds in a range. */
-enum repair_comparison {
-    REPAIR_EQUAL,
-    REPAIR_EMPTY,
-    REPAIR_DIFFERENT,
-};
 
 typedef ARRAY(struct store_range) range_list;
 
 struct repair {
     struct agenda agenda;
     struct node_set partners;
-    struct node_set writers;   /* coordinators whose writes may be part-way if they die */
-    struct node_set restarted; /* during the session that is running with them */
+    struct node_set writers; /* coordinators whose writes may be part-way if they die */
     struct timer routine;
     node_id last_routine;
     range_list parts;
@@ -35,6 +20,8 @@ struct repair {
 
 void repair_init(struct dynamo *dynamo);
 void repair_free(struct dynamo *dynamo);
+/* The homes have changed. */
+void repair_adopt(struct dynamo *dynamo);
 
 /* The other homes of the arcs that this node shares with `peer`, which may be itself. */
 struct node_set repair_partners(const struct dynamo *dynamo, node_id peer);
@@ -43,17 +30,7 @@ struct node_set repair_partners(const struct dynamo *dynamo, node_id peer);
  * until the next call. */
 const range_list *repair_shared_parts(struct dynamo *dynamo, node_id peer,
                                       struct store_range range);
-/* The Merkle digest and count of those parts together. */
-struct store_summary repair_summarize(struct dynamo *dynamo, node_id peer,
-                                      struct store_range range);
 
 void repair_schedule(struct dynamo *dynamo, node_id peer, int64_t since_ns);
 void repair_took_write_from(struct dynamo *dynamo, node_id coordinator);
 void repair_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted);
-
-/* repair_session.c: the node that asks. */
-void repair_start_session(struct dynamo *dynamo, node_id peer);
-
-/* repair_peer.c: the node that answers, which keeps no state. */
-void repair_receive_compare(struct dynamo *dynamo, struct letter *letter);
-void repair_receive_pull(struct dynamo *dynamo, struct letter *letter);

@@ -22,7 +22,7 @@ void home_list_encode(struct buffer *out, const struct home_list *list)
 
 struct home_list home_list_decode(struct reader *in)
 {
-    struct home_list list = {.count = (unsigned)codec_get_bounded(in, RING_REPLICAS_MAX)};
+    struct home_list list = {.count = (unsigned)codec_get_bounded(in, RING_HOMES_MAX)};
     for (unsigned i = 0; i < list.count; i++) {
         list.ids[i] = node_id_decode(in);
     }
@@ -66,8 +66,9 @@ bool replica_decode(const struct dynamo *dynamo, struct record *record, struct s
 
 static bool is_filled_home(const struct dynamo *dynamo, const struct copy *copy)
 {
-    return copy->is_home &&
-           (dynamo->notes.filled || notes_is_filled(dynamo, &dynamo->notes.uncopied, copy->homes));
+    return copy->is_home && !move_is_gaining(dynamo, copy->key.position) &&
+           (dynamo->notes.filled ||
+            notes_is_filled(dynamo->ring, &dynamo->notes.uncopied, copy->homes));
 }
 
 struct receipt replica_receipt(const struct dynamo *dynamo, const struct copy *copy,
@@ -113,6 +114,14 @@ static struct receipt merge(struct dynamo *dynamo, const struct copy *copy,
     return receipt;
 }
 
+void replica_absorb(struct dynamo *dynamo, struct store_key key, struct slice record)
+{
+    struct copy copy = replica_find(dynamo, key);
+    bool changed = false;
+    replica_decode(dynamo, &dynamo->incoming, record);
+    merge(dynamo, &copy, &(struct home_list){0}, (struct span){0}, &changed);
+}
+
 void replica_receive_replicate(struct dynamo *dynamo, struct letter *letter)
 {
     struct store_key key = wire_get_key(&letter->body);
@@ -147,6 +156,7 @@ bool replica_merge_batch(struct dynamo *dynamo, struct letter *letter)
         return false;
     }
     struct node_set beyond_sender = node_set_decode(&letter->body);
+    dynamo->counters.bytes_moved += dynamo_is_moving(dynamo) ? letter->body.rest.size : 0;
     while (letter->body.rest.size > 0) {
         struct store_key key = wire_get_key(&letter->body);
         struct slice bytes = codec_get_bytes(&letter->body);
@@ -156,8 +166,9 @@ bool replica_merge_batch(struct dynamo *dynamo, struct letter *letter)
         struct copy copy = replica_find(dynamo, key);
         bool changed = false;
         merge(dynamo, &copy, &(struct home_list){0}, (struct span){0}, &changed);
-        dynamo->counters.keys_repaired += changed;
-        for (unsigned i = 0; changed && i < ring_replicas(dynamo->ring); i++) {
+        dynamo->counters.keys_repaired += changed && !dynamo_is_moving(dynamo);
+        dynamo->counters.copies_moved += dynamo_is_moving(dynamo);
+        for (unsigned i = 0; changed && i < ring_home_count(dynamo->ring, copy.homes); i++) {
             if (node_set_has(&beyond_sender, copy.homes[i])) {
                 repair_schedule(dynamo, copy.homes[i], AGENDA_LONG_AGO);
             }

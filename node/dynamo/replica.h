@@ -8,7 +8,7 @@
 /* Some of one key's homes. */
 struct home_list {
     unsigned count;
-    node_id ids[RING_REPLICAS_MAX];
+    node_id ids[RING_HOMES_MAX];
 };
 
 /* A key's place on this node. `bytes` is valid until the store changes. */
@@ -43,6 +43,9 @@ struct receipt replica_receipt(const struct dynamo *dynamo, const struct copy *c
 struct slice replica_save(struct dynamo *dynamo, const struct copy *copy,
                           const struct record *record, const struct home_list *missed,
                           bool *changed);
+
+/* Merges a record into this node's copy. */
+void replica_absorb(struct dynamo *dynamo, struct store_key key, struct slice record);
 
 /* Merges the keys and records that fill the rest of a letter. False if that could not be done. */
 bool replica_merge_batch(struct dynamo *dynamo, struct letter *letter);

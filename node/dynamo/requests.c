@@ -247,10 +247,10 @@ void dynamo_expire(struct dynamo *dynamo, const struct dynamo_request *request, 
 
 const node_id *dynamo_homes(struct dynamo *dynamo, struct slice key)
 {
-    return ring_homes(dynamo->ring, locate(dynamo, key).position);
+    return ring_homes(dynamo->read_ring, locate(dynamo, key).position);
 }
 
 unsigned dynamo_replicas(const struct dynamo *dynamo)
 {
-    return ring_replicas(dynamo->ring);
+    return ring_replicas(dynamo->read_ring);
 }

@@ -8,12 +8,14 @@
 #include "node/dynamo/coordinator.h"
 #include "node/dynamo/dynamo.h"
 #include "node/dynamo/hints.h"
+#include "node/dynamo/move.h"
 #include "node/dynamo/notes.h"
 #include "node/dynamo/purge.h"
 #include "node/dynamo/receipts.h"
 #include "node/dynamo/record_codec.h"
 #include "node/dynamo/repair.h"
 #include "node/dynamo/replica.h"
+#include "node/dynamo/strays.h"
 #include "node/dynamo/sweep.h"
 #include "node/dynamo/task.h"
 #include "node/dynamo/write.h"
@@ -22,7 +24,11 @@ struct dynamo {
     struct env *env;
     struct membership *membership;
     const struct node_set *reachable;
+    const struct plan *plan;
+    /* Whose homes hold keys, and whose homes a request asks first. They differ while the ring
+     * changes. */
     const struct ring *ring;
+    const struct ring *read_ring;
     struct dynamo_options options;
     struct store *store;
     struct ring_hasher *hasher;
@@ -30,6 +36,8 @@ struct dynamo {
     struct hybrid_clock clock;
     uint64_t sequence; /* the last number given to a dot, a write or a task */
     uint32_t incarnations[NODE_ID_MAX + 1];
+    /* It has kept every dot of its own from this one on, for the keys that it is a home of. */
+    uint64_t home_since;
     uint64_t recovered; /* the store's latest change when it opened */
     struct dynamo_counters counters;
 
@@ -45,6 +53,8 @@ struct dynamo {
     struct sweep sweep;
     struct collector collector;
     struct purge purge;
+    struct move move;
+    struct strays strays;
 
     /* Scratch for one handler at a time, kept to spare allocations. */
     struct record incoming;
@@ -76,6 +86,11 @@ static inline void dynamo_doubt(struct dynamo *dynamo, node_id peer)
 static inline struct node_set dynamo_unreachable(const struct dynamo *dynamo)
 {
     return node_set_difference(ring_members(dynamo->ring), dynamo->reachable);
+}
+
+static inline bool dynamo_is_moving(const struct dynamo *dynamo)
+{
+    return dynamo->plan->phase != PLAN_STABLE;
 }
 
 static inline bool dynamo_is_home(const struct dynamo *dynamo, uint64_t position, node_id id)

@@ -86,7 +86,7 @@ static void discard(struct dynamo *dynamo, struct task *task)
     survey_of(task)->kind->discard(survey_of(task));
 }
 
-static const struct task_kind survey_task_kind = {on_reply, on_overdue, on_replan, discard};
+static const struct task_kind survey_task_kind = {on_reply, on_overdue, on_replan, discard, false};
 
 void survey_begin(struct dynamo *dynamo, struct survey *survey, const struct survey_kind *kind)
 {

@@ -45,7 +45,7 @@ void sweep_disturb(struct dynamo *dynamo)
 void sweep_request(struct dynamo *dynamo)
 {
     wire_begin(dynamo, WIRE_SWEEP_WANTED, 0, dynamo->sweep.generation);
-    wire_send(dynamo, node_set_next(ring_members(dynamo->ring), NODE_NONE));
+    wire_send(dynamo, node_set_next(&dynamo->plan->members, NODE_NONE));
 }
 
 bool sweep_has_passed(const struct dynamo *dynamo, uint64_t generation)
@@ -79,7 +79,8 @@ void sweep_receive_advance(struct dynamo *dynamo, struct letter *letter)
     if (!codec_finished(&letter->body)) {
         return;
     }
-    bool holds_hints = hints_count(dynamo) > 0;
+    /* Like a hint, a range on the move is a copy outside its homes. */
+    bool holds_hints = hints_count(dynamo) > 0 || dynamo_is_moving(dynamo) || strays_exist(dynamo);
     dynamo->sweep.disturbed |= holds_hints;
     if (clean_since > 0) {
         enter(dynamo, generation, clean_since);
@@ -145,6 +146,9 @@ static void run_round(void *context)
 {
     struct dynamo *dynamo = context;
     struct sweep *sweep = &dynamo->sweep;
+    if (node_set_next(&dynamo->plan->members, NODE_NONE) != dynamo->env->self) {
+        return;
+    }
     sweep->generation += sweep->all_entered;
     sweep->all_entered = false;
     sweep->wanted = false;
@@ -156,7 +160,7 @@ static void run_round(void *context)
     struct buffer *out = survey_prepare(dynamo, &round->survey, WIRE_SWEEP_ADVANCE);
     codec_put_varint(out, sweep->generation);
     codec_put_varint(out, sweep->clean_since);
-    survey_ask(dynamo, &round->survey, ring_members(dynamo->ring), NEVER);
+    survey_ask(dynamo, &round->survey, &dynamo->plan->members, NEVER);
 }
 
 void sweep_init(struct dynamo *dynamo)

@@ -89,6 +89,17 @@ void tasks_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted)
     env_defer(dynamo->env, &dynamo->tasks.replan);
 }
 
+bool tasks_hold_quorum(const struct dynamo *dynamo, uint64_t last_number)
+{
+    for (struct table_entry *entry = dynamo->tasks.table.oldest;
+         entry != NULL && task_of(entry)->number <= last_number; entry = entry->newer) {
+        if (task_of(entry)->kind->holds_quorum) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void enter(struct dynamo *dynamo, struct task *task)
 {
     task->number = dynamo_next_sequence(dynamo);

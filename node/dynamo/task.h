@@ -16,6 +16,8 @@ struct task_kind {
     void (*replan)(struct dynamo *dynamo, struct task *task, const struct node_set *restarted);
     /* Frees it, telling nobody. */
     void (*discard)(struct dynamo *dynamo, struct task *task);
+    /* It chose its homes when it began, so a change of the ring has to wait for it. */
+    bool holds_quorum;
 };
 
 struct task {
@@ -38,6 +40,9 @@ void tasks_init(struct dynamo *dynamo);
 void tasks_free(struct dynamo *dynamo);
 void tasks_receive(struct dynamo *dynamo, struct letter *letter);
 void tasks_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted);
+
+/* True if a task that holds a quorum has a number up to this one. */
+bool tasks_hold_quorum(const struct dynamo *dynamo, uint64_t last_number);
 
 void task_begin(struct dynamo *dynamo, struct task *task, const struct task_kind *kind);
 /* Takes it out of the table, and discards it. */

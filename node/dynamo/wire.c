@@ -63,7 +63,7 @@ bool wire_open(struct dynamo *dynamo, node_id from, struct slice message, struct
     uint64_t generation = codec_get_bounded(&in, INT64_MAX);
     uint64_t flush_stamp = codec_get_bounded(&in, clock);
     if (in.failed || type < WIRE_FORWARD || type >= WIRE_TYPE_END ||
-        !node_set_has(ring_members(dynamo->ring), from)) {
+        !node_set_has(&dynamo->plan->members, from)) {
         return false;
     }
     *letter = (struct letter){from, (enum wire_type)type, generation, number, in};

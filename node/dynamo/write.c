@@ -36,6 +36,11 @@ static struct write *write_of(struct task *task)
     return CONTAINER_OF(task, struct write, task);
 }
 
+static unsigned needed_now(const struct dynamo *dynamo, const struct write *write)
+{
+    return MIN(write->needed, ring_replicas(dynamo->read_ring));
+}
+
 static void finish(struct dynamo *dynamo, struct write *write, const char *error, bool full)
 {
     struct dynamo_request request = write->plan.request;
@@ -52,7 +57,7 @@ static void fail(struct dynamo *dynamo, struct write *write)
 {
     const struct written *answer = &write->last_answer;
     struct error error;
-    quorum_describe_failure(dynamo, "write", answer->tally, write->needed, &error);
+    quorum_describe_failure(dynamo, "write", answer->tally, needed_now(dynamo, write), &error);
     if (answer->failure != 0) {
         error_set(&error, "%s; node %u cannot write its log: %s", error.text, answer->failed_node,
                   strerror(answer->failure));
@@ -76,12 +81,12 @@ static node_id choose_coordinator(const struct dynamo *dynamo, const struct writ
 {
     const node_id favourites[] = {write->coordinator, write->plan.preferred, dynamo->env->self};
     for (size_t i = 0; i < COUNT_OF(favourites); i++) {
-        if (ring_is_home(dynamo->ring, homes, favourites[i]) &&
+        if (ring_is_home(dynamo->read_ring, homes, favourites[i]) &&
             is_candidate(dynamo, write, favourites[i])) {
             return favourites[i];
         }
     }
-    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+    for (unsigned i = 0; i < ring_replicas(dynamo->read_ring); i++) {
         if (is_candidate(dynamo, write, homes[i])) {
             return homes[i];
         }
@@ -90,7 +95,7 @@ static node_id choose_coordinator(const struct dynamo *dynamo, const struct writ
     for (unsigned i = 0; i < write->decline_count; i++) {
         node_set_add(&skipped, write->declined[i]);
     }
-    return ring_next_node(dynamo->ring, write->plan.key.position, &skipped);
+    return ring_next_node(dynamo->read_ring, write->plan.key.position, &skipped);
 }
 
 /* Behind a cut, another home may be able to make the write full where this one cannot. */
@@ -99,11 +104,11 @@ static bool has_better_hope(const struct dynamo *dynamo, const struct write *wri
 {
     unsigned reachable = 0;
     unsigned others = 0;
-    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+    for (unsigned i = 0; i < ring_replicas(dynamo->read_ring); i++) {
         reachable += dynamo_reaches(dynamo, homes[i]);
         others += homes[i] != write->coordinator && is_candidate(dynamo, write, homes[i]);
     }
-    return reachable >= write->needed && others > 0;
+    return reachable >= needed_now(dynamo, write) && others > 0;
 }
 
 static void count_attempt(struct dynamo *dynamo, struct write *write)
@@ -125,7 +130,7 @@ static struct span sent_once(const struct dynamo *dynamo)
 static void forward(struct dynamo *dynamo, struct write *write)
 {
     const struct write_plan *plan = &write->plan;
-    const node_id *homes = ring_homes(dynamo->ring, plan->key.position);
+    const node_id *homes = ring_homes(dynamo->read_ring, plan->key.position);
     int64_t budget_ns = plan->deadline_ns - REPLY_MARGIN_NS - env_now_ns(dynamo->env);
     write->coordinator = choose_coordinator(dynamo, write, homes);
     if (write->coordinator == NODE_NONE || budget_ns <= 0 || write->attempts > UINT8_MAX) {
@@ -210,7 +215,7 @@ static void on_reply(struct dynamo *dynamo, struct task *task, struct letter *le
     case WRITE_DECLINED:
         /* The others may be better connected, but only a few are tried. */
         write->declined[write->decline_count++] = write->coordinator;
-        if (write->decline_count == ring_replicas(dynamo->ring) + 2) {
+        if (write->decline_count >= ring_replicas(dynamo->read_ring) + 2) {
             fail(dynamo, write);
         } else {
             forward(dynamo, write);
@@ -250,7 +255,7 @@ static void discard(struct dynamo *dynamo, struct task *task)
     free(write_of(task));
 }
 
-static const struct task_kind write_kind = {on_reply, on_overdue, on_replan, discard};
+static const struct task_kind write_kind = {on_reply, on_overdue, on_replan, discard, false};
 
 void writes_init(struct dynamo *dynamo)
 {

@@ -70,17 +70,51 @@ static bool raise_descriptor_limit(unsigned node_count, struct error *error)
                      node_count, needed, (size_t)limit.rlim_max);
 }
 
+/* Their descriptors leave at least half of the limit to clients. */
+static node_id spare_count(const struct fleet_options *options)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    unsigned capacity = options->node_count;
+    while (capacity < options->wished_capacity && options->tcp_base_port + capacity < UINT16_MAX &&
+           setup_reserved_descriptors(capacity + 1) + SPARE_DESCRIPTORS <= limit.rlim_max / 2) {
+        capacity++;
+    }
+    return (node_id)(capacity - options->node_count);
+}
+
+static void make_places(struct fleet *fleet)
+{
+    uint16_t base_port = fleet->options.tcp_base_port;
+    fleet->doorbells = memory_zeroed(fleet_capacity(fleet) + 1U, sizeof *fleet->doorbells);
+    fleet->members = memory_zeroed(fleet_capacity(fleet) + 1U, sizeof *fleet->members);
+    for (node_id id = 1; id <= fleet_capacity(fleet); id++) {
+        fleet->doorbells[id] = -1;
+        fleet->members[id] = (struct member){
+            .port = base_port > 0 ? (uint16_t)(base_port + id) : 0,
+            .channel = -1,
+            .lifeline = -1,
+            .client_listener = -1,
+            .peer_listener = -1,
+            .tcp_listener = -1,
+        };
+    }
+}
+
 static bool open_shared(struct fleet *fleet, struct error *error)
 {
     const struct fleet_options *options = &fleet->options;
-    if (!segment_create(&fleet->segment, (node_id)options->node_count,
-                        options->program->report_bytes, !options->use_sockets, error)) {
+    struct segment_wish wish = {(node_id)options->node_count, spare_count(options),
+                                options->program->report_bytes, !options->use_sockets};
+    bool is_created = segment_create(&fleet->segment, wish, error);
+    make_places(fleet);
+    if (!is_created) {
         return false;
     }
     fleet->deaths = epoll_create1(EPOLL_CLOEXEC);
     fleet->channels = epoll_create1(EPOLL_CLOEXEC);
     bool opened = fleet->deaths >= 0 && fleet->channels >= 0;
-    for (node_id id = 1; opened && id <= (node_id)options->node_count; id++) {
+    for (node_id id = 1; opened && id <= fleet_capacity(fleet); id++) {
         fleet->doorbells[id] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         opened = fleet->doorbells[id] >= 0;
     }
@@ -120,20 +154,7 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
         .options = *options,
         .deaths = -1,
         .channels = -1,
-        .doorbells = memory_zeroed(options->node_count + 1, sizeof *fleet->doorbells),
-        .members = memory_zeroed(options->node_count + 1, sizeof *fleet->members),
     };
-    for (node_id id = 1; id <= (node_id)options->node_count; id++) {
-        fleet->doorbells[id] = -1;
-        fleet->members[id] = (struct member){
-            .port = options->tcp_base_port > 0 ? (uint16_t)(options->tcp_base_port + id) : 0,
-            .channel = -1,
-            .lifeline = -1,
-            .client_listener = -1,
-            .peer_listener = -1,
-            .tcp_listener = -1,
-        };
-    }
     if (!raise_descriptor_limit(options->node_count, error) || !open_shared(fleet, error)) {
         fleet_destroy(fleet);
         return NULL;
@@ -142,12 +163,19 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
     return fleet;
 }
 
+void fleet_remove_sockets(struct fleet *fleet, node_id id)
+{
+    unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_CLIENT_SOCKET).text, 0);
+    unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_PEER_SOCKET).text, 0);
+}
+
 void fleet_destroy(struct fleet *fleet)
 {
     for (node_id id = 1; id <= fleet->segment.node_count; id++) {
         fleet_reaped(fleet, id);
-        unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_CLIENT_SOCKET).text, 0);
-        unlinkat(fleet->options.socket_folder, setup_name(id, SETUP_PEER_SOCKET).text, 0);
+        if (id <= fleet->options.node_count || fleet->members[id].lifeline >= 0) {
+            fleet_remove_sockets(fleet, id);
+        }
         close_if_open(&fleet->members[id].lifeline);
         close_if_open(&fleet->doorbells[id]);
     }
@@ -165,6 +193,11 @@ const char *fleet_notices(const struct fleet *fleet)
     return (const char *)fleet->notices.data;
 }
 
+node_id fleet_capacity(const struct fleet *fleet)
+{
+    return fleet->segment.node_count;
+}
+
 bool fleet_uses_epoll(const struct fleet *fleet)
 {
     return fleet->options.use_epoll;
@@ -178,8 +211,10 @@ bool fleet_uses_sockets(const struct fleet *fleet)
 static void call_all(struct fleet *fleet)
 {
     for (node_id id = 1; id <= fleet->segment.node_count; id++) {
-        doorbell_ring(&segment_node(&fleet->segment, id)->doorbell, fleet->doorbells[id],
-                      DOORBELL_LAUNCHER);
+        if (fleet->members[id].pid > 0) {
+            doorbell_ring(&segment_node(&fleet->segment, id)->doorbell, fleet->doorbells[id],
+                          DOORBELL_LAUNCHER);
+        }
     }
 }
 

@@ -21,6 +21,8 @@ struct fleet_options {
     const struct program *program;
     /* Ids run from 1 to this. */
     unsigned node_count;
+    /* More may follow, up to this id if the machine's limits allow: see fleet_capacity. */
+    unsigned wished_capacity;
     uint64_t seed;
     /* Open folders, which may all be the same one. They stay the caller's, and outlive the fleet.
      */
@@ -52,6 +54,7 @@ void fleet_destroy(struct fleet *fleet);
 /* Lines to show the user, each ending in a newline, or "": that nodes run on epoll or on sockets
  * though they were not asked to, and why. */
 const char *fleet_notices(const struct fleet *fleet);
+node_id fleet_capacity(const struct fleet *fleet);
 bool fleet_uses_epoll(const struct fleet *fleet);
 bool fleet_uses_sockets(const struct fleet *fleet);
 
@@ -69,6 +72,9 @@ bool fleet_start(struct fleet *fleet, const struct node_set *nodes, uint32_t inc
 /* Call when the process has been reaped, after a last round of fleet_receive. It closes the node's
  * channel, and its addresses refuse from then on. Peers learn of a death without this. */
 void fleet_reaped(struct fleet *fleet, node_id id);
+
+/* Of a node that has been reaped. */
+void fleet_remove_sockets(struct fleet *fleet, node_id id);
 
 /* 0 before the first start and after fleet_reaped. */
 pid_t fleet_pid(const struct fleet *fleet, node_id id);

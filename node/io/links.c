@@ -39,7 +39,9 @@ static void transmit(void *context, struct peer to, enum env_lane lane, struct s
     if (to.incarnation <= links->dead[to.id]) {
         return;
     }
-    if (lane == ENV_LANE_FAST && links->setup->segment.ring_capacity > 0) {
+    const struct segment *segment = &links->setup->segment;
+    if (lane == ENV_LANE_FAST && segment->ring_capacity > 0 &&
+        MAX(to.id, links->setup->id) <= segment->ringed_count) {
         ring_lanes_send(&links->rings, to, message);
     } else {
         socket_lanes_send(&links->sockets, to, lane, message);

@@ -1,4 +1,4 @@
-/* What `cluster status` and `cluster wait` ask of one node. */
+/* What the launcher asks of one node. */
 #include "node/resp/command.h"
 
 enum {
@@ -50,8 +50,25 @@ static void run_probe(const struct resp_call *call)
     resp_write_ok(resp_call_reply(call));
 }
 
+/* The identity is known to the launcher and the nodes alone. */
+static void run_plan(const struct resp_call *call)
+{
+    const struct resp_server *server = call->server;
+    int64_t identity = 0;
+    if (resp_word_to_integer(call->arguments[1], &identity) &&
+        (uint64_t)identity == server->config->identity &&
+        server->owner.adopt_plan(server->owner.context, call->arguments[2])) {
+        resp_write_ok(resp_call_reply(call));
+    } else {
+        resp_call_fail(
+            call, "ERR only the launcher changes the ring; use 'cluster add' or 'cluster remove'");
+    }
+}
+
 const struct resp_command resp_inspect_commands[] = {
     {"locks", run_locks, -1, 0, RESP_NO_KEYS, "[name]", "The locks that this node knows of"},
     {"probe", run_probe, 1, 0, RESP_NO_KEYS, "", "Have this node test its links now"},
+    {"ringplan", run_plan, 3, 0, RESP_NO_KEYS, "identity plan",
+     "For the launcher: a step of a ring change"},
     {0},
 };

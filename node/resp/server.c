@@ -3,7 +3,8 @@
 #include "node/resp/session.h"
 
 struct resp_server *resp_server_create(struct env *env, const struct cluster_config *config,
-                                       struct dynamo *dynamo, struct coord *coord)
+                                       struct dynamo *dynamo, struct coord *coord,
+                                       struct resp_owner owner)
 {
     struct resp_server *server = memory_allocate(sizeof *server);
     *server = (struct resp_server){
@@ -11,6 +12,7 @@ struct resp_server *resp_server_create(struct env *env, const struct cluster_con
         .config = config,
         .dynamo = dynamo,
         .coord = coord,
+        .owner = owner,
         .started_ns = env_now_ns(env),
     };
     TAILQ_INIT(&server->sessions);

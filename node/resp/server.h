@@ -10,8 +10,17 @@
 
 struct resp_server;
 
+/* The node that it serves. */
+struct resp_owner {
+    void *context;
+    const struct plan *plan;
+    /* False if the text is no plan. */
+    bool (*adopt_plan)(void *context, struct slice text);
+};
+
 struct resp_server *resp_server_create(struct env *env, const struct cluster_config *config,
-                                       struct dynamo *dynamo, struct coord *coord);
+                                       struct dynamo *dynamo, struct coord *coord,
+                                       struct resp_owner owner);
 /* Frees every session and request without calling `dynamo` or `coord`, which must be destroyed
  * first so that they call nothing back. */
 void resp_server_destroy(struct resp_server *server);

@@ -75,8 +75,10 @@ static void describe_replication(struct resp_server *server, struct buffer *out)
     struct dynamo_status status = dynamo_status(server->dynamo);
     add_text(out, "role", "master");
     add_number(out, "replicas", dynamo_replicas(server->dynamo));
-    add_number(out, "read_quorum", server->config->read_quorum);
-    add_number(out, "write_quorum", server->config->write_quorum);
+    add_number(out, "read_quorum",
+               MIN(server->config->read_quorum, dynamo_replicas(server->dynamo)));
+    add_number(out, "write_quorum",
+               MIN(server->config->write_quorum, dynamo_replicas(server->dynamo)));
     add_text(out, "quorum", server->config->strict_quorum ? "strict" : "sloppy");
     add_number(out, "keys", status.keys);
     add_number(out, "tombstones", status.tombstones);
@@ -88,7 +90,7 @@ static void describe_cluster(struct resp_server *server, struct buffer *out)
     struct coord_leader leader = coord_leader(server->coord);
     /* Not Redis Cluster: a client needs no map of slots. */
     add_number(out, "cluster_enabled", 0);
-    add_number(out, "nodes", server->config->node_count);
+    add_number(out, "nodes", node_set_count(&server->owner.plan->members));
     add_number(out, "reachable_nodes",
                node_set_count(membership_reachable(coord_membership(server->coord))));
     add_number(out, "leader", leader.id);

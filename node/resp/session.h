@@ -12,6 +12,7 @@ struct resp_server {
     const struct cluster_config *config;
     struct dynamo *dynamo;
     struct coord *coord;
+    struct resp_owner owner;
     TAILQ_HEAD(, resp_session) sessions;
     struct resp_step_pool step_pool;
     int64_t started_ns;

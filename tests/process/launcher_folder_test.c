@@ -90,12 +90,13 @@ TEST(ring_options_are_kept_and_conflicts_lose_nothing)
     double share = json_number_value(json_object_get(cluster_node(cluster, 2), "share"));
     cluster_do(cluster, "stop");
     const char *stored = file_text(cluster_path(cluster, "cluster.json"));
-    CHECK_REFUSED(cluster_run(cluster, "start", "-n", "5"), "has 4 nodes and cannot be resized");
+    CHECK_REFUSED(cluster_run(cluster, "start", "--weights", "1,2,1,1"),
+                  "gives node 3 the weight 0.5, not 1; omit --weights");
     CHECK_REFUSED(cluster_run(cluster, "start", "--vnodes", "256"), "omit --vnodes");
     CHECK_EQUAL(cluster_run(cluster, "start", "-r", "3")->status, 2);
     CHECK_TEXT(file_text(cluster_path(cluster, "cluster.json")), stored);
 
-    cluster_do(cluster, "start", "--seed", "99");
+    cluster_do(cluster, "start", "--seed", "99", "--weights", "1,2.0,.5,1");
     CHECK(json_number_value(json_object_get(cluster_node(cluster, 2), "share")) == share);
     CHECK_EQUAL(json_member(cluster_status(cluster), "replicas"), 2);
     CHECK_TEXT(cluster_do(cluster, "get", "k"), "v\n");

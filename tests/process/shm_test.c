@@ -274,7 +274,7 @@ TEST(the_parts_of_a_segment_lie_apart_and_inside_it)
     for (node_id count = 1; count <= 20; count++) {
         struct segment segment;
         struct error error;
-        CHECK(segment_create(&segment, count, VALUE_BYTES, true, &error));
+        CHECK(segment_create(&segment, (struct segment_wish){count, 0, VALUE_BYTES, true}, &error));
         const uint8_t *end = (uint8_t *)(segment_node(&segment, count) + 1);
         CHECK((uint8_t *)segment_faults(&segment) >= end);
         end = (uint8_t *)segment_faults(&segment) + snapshot_bytes(sizeof(struct link_faults));

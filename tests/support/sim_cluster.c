@@ -35,7 +35,7 @@ static void destroy(void *context)
 {
     struct sim_cluster *cluster = context;
     sim_destroy(cluster->world);
-    ring_destroy(cluster->ring);
+    plan_free(&cluster->plan);
     buffer_free(&cluster->news);
     free(cluster);
 }
@@ -45,10 +45,11 @@ struct sim_cluster *sim_cluster_start_with(const struct cluster_config *config, 
     struct sim_cluster *cluster = memory_zeroed(1, sizeof *cluster);
     cluster->config = *config;
     struct ring_options ring_options = cluster_config_ring(&cluster->config);
-    cluster->ring = ring_create(&ring_options);
+    cluster->plan = plan_first(&cluster->shelf, ring_create(&ring_options));
+    cluster->ring = cluster->plan.ring;
     cluster->options = (struct node_options){
         .config = &cluster->config,
-        .ring = cluster->ring,
+        .plan = &cluster->plan,
         .founding = true,
     };
     cluster->world = sim_create(&(struct sim_options){

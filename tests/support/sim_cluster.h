@@ -13,7 +13,9 @@
 struct sim_cluster {
     struct sim_world *world;
     struct cluster_config config;
-    struct ring *ring;
+    struct shelf shelf;
+    struct plan plan;
+    const struct ring *ring;
     struct node_options options;
     struct env_handler handlers[NODE_ID_MAX + 1];
     /* The notices and warnings so far, as "node 3: ..." lines. */

@@ -8,6 +8,7 @@ enum {
 
 static struct {
     struct driver driver;
+    struct shelf shelf;
     struct timer_heap timers;
     struct node_view nodes[SIZE + 1];
     int64_t now_ns;
@@ -44,7 +45,10 @@ static bool start(struct driver *driver, const struct node_set *nodes, bool wipe
             .state = NODE_UP,
             .started = true,
             .incarnation = ++world.incarnation,
-            .report = {node_set_range(1, SIZE), {SIZE, 1}, .store.oldest_write_ns = NEVER},
+            .report = {node_set_range(1, SIZE),
+                       {SIZE, 1},
+                       .plan_version = 1,
+                       .store.oldest_write_ns = NEVER},
         };
     }
     driver_notify(driver);
@@ -67,6 +71,7 @@ static bool collect_report(struct driver *driver, node_id id, uint64_t request)
 static void end_world(void *unused)
 {
     (void)unused;
+    plan_free(&world.driver.view.plan);
     timer_heap_free(&world.timers);
     memset(&world, 0, sizeof world);
 }
@@ -80,7 +85,11 @@ static void begin_world(void)
                                                         .collect_report = collect_report};
     world.driver = (struct driver){
         .operations = &operations,
-        .view = {.node_count = SIZE, .nodes = world.nodes},
+        .view = {.plan =
+                     plan_first(&world.shelf, ring_create(&(struct ring_options){
+                                                  .node_count = SIZE, .vnodes = 1, .replicas = 3})),
+                 .capacity = SIZE,
+                 .nodes = world.nodes},
         .timers = &world.timers,
     };
     struct node_set all = node_set_range(1, SIZE);

@@ -70,6 +70,7 @@ static struct fault *broke(int at_ms, const char *command, unsigned effects, nod
                                                .command = command,
                                                .effects = effects,
                                                .nodes = node_set_range(5, 5),
+                                               .members = node_set_range(1, 5),
                                                .running = node_set_range(1, last_running)});
     return &history.faults.items[history.faults.count - 1];
 }

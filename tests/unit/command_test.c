@@ -60,9 +60,9 @@ TEST(the_defaults_of_the_table_are_those_of_the_nodes)
     CHECK_EQUAL(configured(LINE("start")).node_count, 5);
 }
 
-TEST(quorums_are_capped_and_temp_turns_syncing_off)
+TEST(quorums_are_capped_by_the_copies_wished_for_and_temp_turns_syncing_off)
 {
-    CHECK_EQUAL(configured(LINE("-n", "2", "--replicas", "5", "-w", "4")).write_quorum, 2);
+    CHECK_EQUAL(configured(LINE("-n", "2", "--replicas", "5", "-w", "4")).write_quorum, 4);
     CHECK_EQUAL(configured(LINE("--replicas", "1")).read_quorum, 1);
     CHECK(!configured(LINE("--temp")).fsync);
     CHECK(configured(LINE("--temp", "--fsync", "always")).fsync);
@@ -178,11 +178,8 @@ static const char *conflict(const char *const *stored_words, const char *const *
 
 TEST(stored_options_conflict_only_when_they_mean_another_ring)
 {
-    CHECK_CONTAINS(conflict(LINE("-n", "3"), LINE("-n", "4")), "cannot be resized to 4");
+    CHECK_TEXT(conflict(LINE("-n", "3"), LINE("-n", "4")), "");
     CHECK_CONTAINS(conflict(LINE("--seed", "2"), LINE("--seed", "1")), "omit --seed");
-    CHECK_CONTAINS(conflict(LINE("-n", "2"), LINE("--weights", "2,1")), "omit --weights");
     CHECK_CONTAINS(conflict(LINE("-n", "5"), LINE("--replicas", "4")), "omit --replicas");
-    CHECK_TEXT(conflict(LINE("-n", "2"), LINE("--replicas", "2")), "");
-    CHECK_TEXT(conflict(LINE("-n", "2"), LINE("--weights", "1,1.0")), "");
     CHECK_TEXT(conflict(LINE("--vnodes", "8"), LINE("--vnodes", "08", "-r", "1")), "");
 }

@@ -6,7 +6,8 @@ enum {
 };
 
 static struct node_view nodes[SIZE + 1];
-static const struct cluster_view view = {.node_count = SIZE, .nodes = nodes};
+static struct shelf shelf;
+static struct cluster_view view = {.nodes = nodes};
 
 /* Makes `first` to `last` believe that they are a group by themselves. */
 static void believe(node_id first, node_id last, node_id leader)
@@ -19,9 +20,14 @@ static void believe(node_id first, node_id last, node_id leader)
 
 static void begin_settled(void)
 {
-    for (node_id id = 1; id <= view.node_count; id++) {
-        nodes[id] = (struct node_view){
-            .state = NODE_UP, .started = true, .report.store.oldest_write_ns = NEVER};
+    plan_free(&view.plan);
+    view.plan = plan_first(&shelf, ring_create(&(struct ring_options){
+                                       .node_count = SIZE, .vnodes = 1, .replicas = 3}));
+    NODE_SET_FOREACH (id, &view.plan.members) {
+        nodes[id] = (struct node_view){.state = NODE_UP,
+                                       .started = true,
+                                       .report.plan_version = 1,
+                                       .report.store.oldest_write_ns = NEVER};
     }
     believe(1, SIZE, SIZE);
 }

@@ -1,4 +1,5 @@
-/* The answering side of anti-entropy. */
+/* The answering side of a session. */
+#include "node/dynamo/session.h"
 #include "node/dynamo/state.h"
 #include "node/dynamo/walk.h"
 
@@ -12,15 +13,34 @@ static void send_answer(struct dynamo *dynamo, const struct letter *letter)
     wire_send(dynamo, letter->from);
 }
 
-void repair_receive_compare(struct dynamo *dynamo, struct letter *letter)
+struct store_summary session_summarize(struct dynamo *dynamo, node_id peer, enum session_mode mode,
+                                       struct store_range range)
 {
+    if (mode == SESSION_HAND_OVER) {
+        return store_summarize(dynamo->store, STORE_KEYS, range);
+    }
+    struct store_summary total = {0};
+    const range_list *parts = repair_shared_parts(dynamo, peer, range);
+    for (size_t i = 0; i < parts->count; i++) {
+        struct store_summary part = store_summarize(dynamo->store, STORE_KEYS, parts->items[i]);
+        total.digest += part.digest;
+        total.entries += part.entries;
+    }
+    return total;
+}
+
+void session_receive_compare(struct dynamo *dynamo, struct letter *letter)
+{
+    enum session_mode mode = (enum session_mode)codec_get_bounded(&letter->body, SESSION_HAND_OVER);
     struct buffer *out = wire_begin_reply(dynamo, WIRE_ANSWER, letter);
+    codec_put_varint(out, plan_holding_serial(dynamo->plan));
+    codec_put_u8(out, dynamo->notes.filled);
     while (letter->body.rest.size > 0) {
         struct store_range range = wire_get_range(&letter->body);
-        struct store_summary summary = repair_summarize(dynamo, letter->from, range);
-        codec_put_u8(out, summary.digest == codec_get_u64(&letter->body) ? REPAIR_EQUAL
-                          : summary.entries == 0                         ? REPAIR_EMPTY
-                                                                         : REPAIR_DIFFERENT);
+        struct store_summary summary = session_summarize(dynamo, letter->from, mode, range);
+        codec_put_u8(out, summary.digest == codec_get_u64(&letter->body) ? SESSION_EQUAL
+                          : summary.entries == 0                         ? SESSION_EMPTY
+                                                                         : SESSION_DIFFERENT);
     }
     send_answer(dynamo, letter);
 }
@@ -54,9 +74,10 @@ static void want_what_is_missing(const struct dynamo *dynamo, struct pull *pull)
     }
 }
 
-void repair_receive_pull(struct dynamo *dynamo, struct letter *letter)
+void session_receive_pull(struct dynamo *dynamo, struct letter *letter)
 {
     struct reader *in = &letter->body;
+    enum session_mode mode = (enum session_mode)codec_get_bounded(in, SESSION_HAND_OVER);
     struct pull pull = {0};
     struct walk walk = {STORE_KEYS, 0, send_unless_listed, &pull, WALK_STEP_ENTRIES, &pull.records};
     size_t finished = 0;
@@ -65,13 +86,14 @@ void repair_receive_pull(struct dynamo *dynamo, struct letter *letter)
         struct store_range range = wire_get_range(in);
         pull.listed = codec_get_raw(in, codec_get_bounded(in, UINT16_MAX) * LISTED_ENTRY_BYTES);
         want_what_is_missing(dynamo, &pull);
-        if (walk_step(dynamo->store, &walk, &range)) {
+        if (mode == SESSION_HAND_OVER || walk_step(dynamo->store, &walk, &range)) {
             finished++;
         } else {
             resume = range.first;
         }
     }
     struct buffer *out = wire_begin_reply(dynamo, WIRE_ANSWER, letter);
+    codec_put_varint(out, plan_holding_serial(dynamo->plan));
     codec_put_varint(out, finished);
     codec_put_u64(out, resume);
     codec_put_bytes(out, buffer_slice(&pull.wanted));

@@ -1,4 +1,6 @@
-/* The asking side of anti-entropy: one question at a time, working off three stacks of ranges. */
+/* The asking side of a session, which works off three stacks of ranges. */
+#include "node/dynamo/session.h"
+
 #include "node/dynamo/state.h"
 #include "node/dynamo/survey.h"
 #include "node/dynamo/walk.h"
@@ -6,11 +8,19 @@
 enum {
     FAN_OUT = 8,
     RANGES_PER_QUESTION = 512,
+    /* A range in which the asker has no more entries than this is listed, not split. */
+    LISTED_MAX = 16,
 };
 
 struct session {
     struct survey survey;
     node_id peer;
+    enum session_mode mode;
+    void (*done)(struct dynamo *dynamo, node_id peer, enum session_outcome outcome);
+    uint64_t plan_version;
+    uint32_t peer_incarnation; /* at its first answer */
+    bool peer_is_filled;
+    bool awaits_disk; /* what was found equal may not be on the peer's yet */
     range_list to_compare;
     range_list to_pull;
     range_list to_push;
@@ -24,7 +34,7 @@ static uint64_t entries_in(const struct dynamo *dynamo, struct store_range range
 
 static bool can_list(const struct dynamo *dynamo, struct store_range range)
 {
-    return range.first == range.last || entries_in(dynamo, range) <= REPAIR_LISTED_MAX;
+    return range.first == range.last || entries_in(dynamo, range) <= LISTED_MAX;
 }
 
 static struct store_range pop(range_list *stack)
@@ -53,6 +63,7 @@ static void prepare_push(struct dynamo *dynamo, struct session *session)
 static void prepare_pull(struct dynamo *dynamo, struct session *session)
 {
     struct buffer *out = survey_prepare(dynamo, &session->survey, WIRE_REPAIR_PULL);
+    codec_put_varint(out, session->mode);
     while (session->to_pull.count > 0 && session->asked.count < RANGES_PER_QUESTION) {
         struct store_range range = pop(&session->to_pull);
         /* Another session may have filled it since it was compared. */
@@ -70,11 +81,12 @@ static void prepare_pull(struct dynamo *dynamo, struct session *session)
 static void prepare_compare(struct dynamo *dynamo, struct session *session)
 {
     struct buffer *out = survey_prepare(dynamo, &session->survey, WIRE_REPAIR_COMPARE);
+    codec_put_varint(out, session->mode);
     while (session->to_compare.count > 0 && session->asked.count < RANGES_PER_QUESTION) {
         struct store_range range = pop(&session->to_compare);
         ARRAY_PUSH(&session->asked, range);
         wire_put_range(out, range);
-        codec_put_u64(out, repair_summarize(dynamo, session->peer, range).digest);
+        codec_put_u64(out, session_summarize(dynamo, session->peer, session->mode, range).digest);
     }
 }
 
@@ -94,6 +106,9 @@ static bool ask_next(struct dynamo *dynamo, struct session *session)
         prepare_pull(dynamo, session);
     } else if (session->to_compare.count > 0) {
         prepare_compare(dynamo, session);
+    } else if (session->awaits_disk) {
+        session->awaits_disk = false;
+        prepare_push(dynamo, session);
     } else {
         return false;
     }
@@ -124,19 +139,22 @@ static void split(struct session *session, struct store_range range)
 
 static void take_compare_answer(struct dynamo *dynamo, struct session *session, struct reader *in)
 {
+    session->peer_is_filled &= codec_get_u8(in) != 0;
     for (size_t i = 0; i < session->asked.count; i++) {
         struct store_range range = session->asked.items[i];
-        enum repair_comparison comparison = codec_get_u8(in);
-        if (comparison == REPAIR_EQUAL) {
+        enum session_comparison comparison = codec_get_u8(in);
+        if (comparison == SESSION_EQUAL) {
             continue;
         }
-        const range_list *parts = repair_shared_parts(dynamo, session->peer, range);
-        if (parts->count != 1) {
-            split_into_groups(session, parts);
-            continue;
+        if (session->mode == SESSION_EXCHANGE) {
+            const range_list *parts = repair_shared_parts(dynamo, session->peer, range);
+            if (parts->count != 1) {
+                split_into_groups(session, parts);
+                continue;
+            }
+            range = parts->items[0];
         }
-        range = parts->items[0];
-        if (comparison == REPAIR_EMPTY) {
+        if (comparison == SESSION_EMPTY) {
             ARRAY_PUSH(&session->to_push, range);
         } else if (can_list(dynamo, range)) {
             ARRAY_PUSH(&session->to_pull, range);
@@ -168,30 +186,37 @@ static bool take_pull_answer(struct dynamo *dynamo, struct session *session, str
 static bool on_answer(struct dynamo *dynamo, struct survey *survey, struct letter *letter)
 {
     struct session *session = CONTAINER_OF(survey, struct session, survey);
-    switch (survey->type) {
-    case WIRE_REPAIR_COMPARE:
-        take_compare_answer(dynamo, session, &letter->body);
-        return codec_finished(&letter->body);
-    case WIRE_REPAIR_PULL:
-        return take_pull_answer(dynamo, session, letter);
-    default:
+    uint32_t incarnation = membership_incarnation(dynamo->membership, session->peer);
+    session->peer_incarnation =
+        session->peer_incarnation != 0 ? session->peer_incarnation : incarnation;
+    /* What was found equal before the peer restarted may no longer be. */
+    if (session->peer_incarnation != incarnation ||
+        session->plan_version != dynamo->plan->version) {
+        return false;
+    }
+    if (survey->type == WIRE_RECORDS) {
         return receipts_confirm(letter);
     }
+    if (codec_get_varint(&letter->body) != plan_holding_serial(dynamo->plan)) {
+        return false;
+    }
+    if (survey->type == WIRE_REPAIR_PULL) {
+        return take_pull_answer(dynamo, session, letter);
+    }
+    take_compare_answer(dynamo, session, &letter->body);
+    return codec_finished(&letter->body);
 }
 
 static void on_round_ended(struct dynamo *dynamo, struct survey *survey)
 {
     struct session *session = CONTAINER_OF(survey, struct session, survey);
-    /* What was found equal before the peer restarted may no longer be. */
-    bool sound =
-        survey_is_complete(survey) && !node_set_has(&dynamo->repair.restarted, session->peer);
-    if (sound && ask_next(dynamo, session)) {
+    if (survey_is_complete(survey) && ask_next(dynamo, session)) {
         return;
     }
-    if (sound) {
-        notes_copied_from(dynamo, session->peer);
-    }
-    agenda_finish(&dynamo->repair.agenda, session->peer, sound);
+    session->done(dynamo, session->peer,
+                  !survey_is_complete(survey) ? SESSION_FAILED
+                  : session->peer_is_filled   ? SESSION_DONE_WITH_FILLED_PEER
+                                              : SESSION_DONE);
     task_end(dynamo, &survey->task);
 }
 
@@ -207,12 +232,23 @@ static void discard(struct survey *survey)
 
 static const struct survey_kind session_kind = {on_answer, on_round_ended, discard};
 
-void repair_start_session(struct dynamo *dynamo, node_id peer)
+void session_start(struct dynamo *dynamo, node_id peer, enum session_mode mode,
+                   const struct store_range *ranges, size_t count,
+                   void (*done)(struct dynamo *dynamo, node_id peer, enum session_outcome outcome))
 {
-    struct session *session = memory_zeroed(1, sizeof *session);
+    struct session *session = memory_allocate(sizeof *session);
+    *session = (struct session){
+        .peer = peer,
+        .mode = mode,
+        .done = done,
+        .plan_version = dynamo->plan->version,
+        .peer_is_filled = true,
+        .awaits_disk = mode == SESSION_HAND_OVER,
+    };
     survey_begin(dynamo, &session->survey, &session_kind);
-    session->peer = peer;
-    node_set_remove(&dynamo->repair.restarted, peer);
-    ARRAY_PUSH(&session->to_compare, STORE_EVERYTHING);
-    ask_next(dynamo, session);
+    for (size_t i = 0; i < count; i++) {
+        ARRAY_PUSH(&session->to_compare, ranges[i]);
+    }
+    prepare_compare(dynamo, session);
+    ask(dynamo, session);
 }

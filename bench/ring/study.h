@@ -5,31 +5,31 @@
 #include "bench/ring/keys.h"
 #include "coord/ring/layout.h"
 
-enum plan_option {
-    PLAN_NODES,
-    PLAN_PLACEMENT,
-    PLAN_VNODES,
-    PLAN_SEEDS,
-    PLAN_CHANGE,
-    PLAN_WEIGHTS,
-    PLAN_WEIGHT,
-    PLAN_KEYS_FILE,
-    PLAN_KEYS_FORMAT,
-    PLAN_DECIMAL,
-    PLAN_OPTION_COUNT,
+enum study_option {
+    STUDY_NODES,
+    STUDY_PLACEMENT,
+    STUDY_VNODES,
+    STUDY_SEEDS,
+    STUDY_CHANGE,
+    STUDY_WEIGHTS,
+    STUDY_WEIGHT,
+    STUDY_KEYS_FILE,
+    STUDY_KEYS_FORMAT,
+    STUDY_DECIMAL,
+    STUDY_OPTION_COUNT,
 };
 
 enum {
-    PLAN_NODES_MAX = 10000,
-    PLAN_VNODE_COUNTS_MAX = 32,
+    STUDY_NODES_MAX = 10000,
+    STUDY_VNODE_COUNTS_MAX = 32,
 };
 
-extern const struct option_spec plan_options[PLAN_OPTION_COUNT];
+extern const struct option_spec study_options[STUDY_OPTION_COUNT];
 
-struct plan {
+struct study {
     enum ring_placement placements[RING_PLACEMENT_COUNT];
     size_t placement_count;
-    unsigned vnode_counts[PLAN_VNODE_COUNTS_MAX]; /* rising */
+    unsigned vnode_counts[STUDY_VNODE_COUNTS_MAX]; /* rising */
     size_t vnode_count_count;
     uint64_t first_seed;
     uint64_t seed_count;
@@ -40,14 +40,14 @@ struct plan {
     unsigned target_count;
     bool is_walk; /* to the target one node at a time, and back */
     /* Of every node that is ever a member. */
-    uint32_t weights[2 * PLAN_NODES_MAX];
+    uint32_t weights[2 * STUDY_NODES_MAX];
 
     struct keys_file keys_file; /* its path is null if there is none */
 };
 
 /* A failure is wrong usage. */
-bool plan_read(const struct bench_call *call, struct plan *plan, struct error *error);
+bool study_read(const struct bench_call *call, struct study *study, struct error *error);
 
-unsigned plan_step_count(const struct plan *plan);
+unsigned study_step_count(const struct study *study);
 /* How many members there are after this many steps. */
-unsigned plan_size_after(const struct plan *plan, unsigned steps);
+unsigned study_size_after(const struct study *study, unsigned steps);

@@ -1,0 +1,223 @@
+#include "bench/ring/study.h"
+
+#include "control/command/words.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+enum {
+    SEED_COUNT_MAX = 100000
+};
+
+/* Lists and ranges have no parser here: `study_read` checks them as it reads them. */
+const struct option_spec study_options[STUDY_OPTION_COUNT] = {
+    [STUDY_NODES] = {"-n", "--nodes", .operand = "N", .parse = option_parse_number, .min = 1,
+                     .max = STUDY_NODES_MAX, .fallback = "16",
+                     .help = "how many nodes, from 1 to 10000"},
+    [STUDY_PLACEMENT] = {"--placement", .operand = "LIST", .fallback = "random,balanced,modulo",
+                         .help = "the placements to compare"},
+    [STUDY_VNODES] = {"--vnodes", .operand = "LIST", .fallback = "16,64,256",
+                      .help = "virtual nodes for each unit of weight"},
+    [STUDY_SEEDS] = {"--seeds", "--seed", .operand = "A-B", .fallback = "1-10",
+                     .help = "one ring for each of these seeds"},
+    [STUDY_CHANGE] = {"--change", .operand = "CHANGE", .fallback = "add:1",
+                      .help = "add:K or remove:K nodes at once, or walk:N"},
+    [STUDY_WEIGHTS] = {"--weights", .operand = "1,1,2",
+                       .help = "one for each node, repeated if -n is larger; all 1 if omitted"},
+    [STUDY_WEIGHT] = {"--weight", .operand = "W", .fallback = "1",
+                      .help = "the weight of each node that joins"},
+    [STUDY_KEYS_FILE] = {"--keys-file", .operand = "FILE", .parse = option_parse_path,
+                         .help = "your keys: one a line, or CSV with key, bytes and rate"},
+    [STUDY_KEYS_FORMAT] = {"--keys-format", .operand = "lines|csv", .parse = option_parse_choice,
+                           .help = "if the file's name and header do not tell"},
+    [STUDY_DECIMAL] = {"--decimal", .operand = "point|comma", .parse = option_parse_choice,
+                       .help = "if the file's numbers do not tell"},
+};
+
+static bool refuse(const struct bench_call *call, enum study_option option, const char *form,
+                   struct error *error)
+{
+    return error_set(error, "%s takes %s, not %s", study_options[option].name, form,
+                     word_quote(call->own[option].text).text);
+}
+
+static bool is_word(struct slice word, const char *name)
+{
+    return word.size == strlen(name) && strncasecmp(name, (const char *)word.data, word.size) == 0;
+}
+
+static bool read_placements(const char *text, struct study *study)
+{
+    bool chosen[RING_PLACEMENT_COUNT] = {0};
+    struct slice rest = slice_of_text(text);
+    for (bool more = true; more;) {
+        struct slice word;
+        more = word_split(&rest, ',', &word);
+        enum ring_placement placement = 0;
+        while (placement < RING_PLACEMENT_COUNT && !is_word(word, ring_placement_name(placement))) {
+            placement++;
+        }
+        if (placement == RING_PLACEMENT_COUNT) {
+            return false;
+        }
+        if (!chosen[placement]) {
+            chosen[placement] = true;
+            study->placements[study->placement_count++] = placement;
+        }
+    }
+    return true;
+}
+
+static bool read_vnode_counts(const char *text, struct study *study)
+{
+    struct slice rest = slice_of_text(text);
+    for (bool more = true; more;) {
+        struct slice word;
+        uint64_t count = 0;
+        more = word_split(&rest, ',', &word);
+        if (!word_to_number(word, RING_POINTS_MAX, &count) || count == 0 ||
+            study->vnode_count_count == STUDY_VNODE_COUNTS_MAX) {
+            return false;
+        }
+        size_t place = 0;
+        while (place < study->vnode_count_count && study->vnode_counts[place] < count) {
+            place++;
+        }
+        if (study->vnode_counts[place] != count) {
+            memmove(&study->vnode_counts[place + 1], &study->vnode_counts[place],
+                    (study->vnode_count_count++ - place) * sizeof *study->vnode_counts);
+            study->vnode_counts[place] = (unsigned)count;
+        }
+    }
+    return true;
+}
+
+static bool read_seeds(const char *text, struct study *study)
+{
+    struct slice rest = slice_of_text(text);
+    struct slice first;
+    bool is_range = word_split(&rest, '-', &first);
+    uint64_t last = 0;
+    if (!word_to_number(first, UINT64_MAX, &study->first_seed) ||
+        !word_to_number(is_range ? rest : first, UINT64_MAX, &last)) {
+        return false;
+    }
+    study->seed_count = last - study->first_seed + 1;
+    return last >= study->first_seed && last - study->first_seed < SEED_COUNT_MAX;
+}
+
+static bool read_change(const struct bench_call *call, struct study *study, struct error *error)
+{
+    struct slice rest = slice_of_text(call->own[STUDY_CHANGE].text);
+    struct slice verb;
+    uint64_t count = 0;
+    word_split(&rest, ':', &verb);
+    study->is_walk = is_word(verb, "walk");
+    bool adds = is_word(verb, "add");
+    if (!(study->is_walk || adds || is_word(verb, "remove")) ||
+        !word_to_number(rest, STUDY_NODES_MAX, &count) || count == 0) {
+        return refuse(call, STUDY_CHANGE,
+                      "add:K, remove:K or walk:N, with a number from 1 to 10000", error);
+    }
+    if (study->is_walk) {
+        study->target_count = (unsigned)count;
+        return count != study->node_count ||
+               error_set(error, "--change walk:%u goes nowhere from %u nodes; name another size",
+                         study->node_count, study->node_count);
+    }
+    study->target_count = (unsigned)(adds ? study->node_count + count : study->node_count - count);
+    return adds || count < study->node_count ||
+           error_set(error,
+                     "--change remove:%" PRIu64
+                     " leaves none of the %u nodes; remove fewer, or raise -n",
+                     count, study->node_count);
+}
+
+static bool read_weights(const struct bench_call *call, struct study *study, struct error *error)
+{
+    uint32_t listed[NODE_ID_MAX];
+    if (options_read_weights(call->own[STUDY_WEIGHT].text, listed) != 1) {
+        return refuse(call, STUDY_WEIGHT, "one number from 0.001 to 1000", error);
+    }
+    uint32_t joiner = listed[0];
+    bool is_weighed = call->own[STUDY_WEIGHTS].given;
+    unsigned count = options_read_weights(is_weighed ? call->own[STUDY_WEIGHTS].text : "1", listed);
+    if (count == 0) {
+        return refuse(call, STUDY_WEIGHTS, "up to 1023 numbers from 0.001 to 1000, as 1,1,2.5",
+                      error);
+    }
+    const struct option_value *nodes = &call->own[STUDY_NODES];
+    study->node_count = is_weighed && !nodes->given ? count : (unsigned)nodes->number;
+    for (size_t i = 0; i < COUNT_OF(study->weights); i++) {
+        study->weights[i] = i < study->node_count ? listed[i % count] : joiner;
+    }
+    return count <= study->node_count ||
+           error_set(error, "--weights lists %u, but there are %u nodes; list fewer, or give -n %u",
+                     count, study->node_count, count);
+}
+
+static bool check_size(const struct study *study, struct error *error)
+{
+    uint64_t points = ring_point_count(&(struct ring_options){
+        .node_count = MAX(study->node_count, study->target_count),
+        .vnodes = study->vnode_counts[study->vnode_count_count - 1],
+        .weights = study->weights,
+    });
+    return points <= LAYOUT_POINTS_MAX ||
+           error_set(error,
+                     "the largest ring would have %" PRIu64 " virtual nodes, and the limit is %d; "
+                     "lower --vnodes, -n or the weights",
+                     points, LAYOUT_POINTS_MAX);
+}
+
+static bool read_keys_options(const struct option_value *own, struct study *study,
+                              struct error *error)
+{
+    study->keys_file = (struct keys_file){.path = own[STUDY_KEYS_FILE].text, .format = KEYS_DETECT};
+    if (own[STUDY_KEYS_FORMAT].given) {
+        study->keys_file.format = (enum keys_format)own[STUDY_KEYS_FORMAT].number;
+    }
+    if (own[STUDY_DECIMAL].given) {
+        study->keys_file.decimal_mark = ".,"[own[STUDY_DECIMAL].number];
+    }
+    return own[STUDY_KEYS_FILE].given ||
+           !(own[STUDY_KEYS_FORMAT].given || own[STUDY_DECIMAL].given) ||
+           error_set(error,
+                     "--keys-format and --decimal describe a file; name it with --keys-file");
+}
+
+bool study_read(const struct bench_call *call, struct study *study, struct error *error)
+{
+    const struct option_value *own = call->own;
+    *study = (struct study){.replicas = (unsigned)call->shared->values[OPTION_REPLICAS].number};
+    if (!read_placements(own[STUDY_PLACEMENT].text, study)) {
+        return refuse(call, STUDY_PLACEMENT, "any of " RING_PLACEMENT_NAMES ", joined by commas",
+                      error);
+    }
+    if (!read_vnode_counts(own[STUDY_VNODES].text, study)) {
+        return refuse(call, STUDY_VNODES, "up to 32 numbers from 1 to 4194304, as 16,64,256",
+                      error);
+    }
+    if (!read_seeds(own[STUDY_SEEDS].text, study)) {
+        return refuse(call, STUDY_SEEDS, "a seed, or a rising range of up to 100000, as 1-10",
+                      error);
+    }
+    return read_weights(call, study, error) && read_change(call, study, error) &&
+           check_size(study, error) && read_keys_options(own, study, error);
+}
+
+unsigned study_step_count(const struct study *study)
+{
+    return study->is_walk ? 2 * (unsigned)abs((int)study->target_count - (int)study->node_count)
+                          : 1;
+}
+
+unsigned study_size_after(const struct study *study, unsigned steps)
+{
+    if (!study->is_walk) {
+        return steps == 0 ? study->node_count : study->target_count;
+    }
+    unsigned distance = MIN(steps, study_step_count(study) - steps);
+    return study->target_count > study->node_count ? study->node_count + distance
+                                                   : study->node_count - distance;
+}

@@ -1,0 +1,231 @@
+#include "control/command/mover.h"
+
+#include "control/command/barrier.h"
+#include "control/command/steps.h"
+
+enum {
+    PHASE_LOOKING,
+    PHASE_TELLING,
+};
+
+/* Its id may be given to a new node, which inherits no fault that was aimed at this one alone. */
+static void dismiss(struct driver *driver, const struct node_set *nodes)
+{
+    NODE_SET_FOREACH (id, nodes) {
+        driver->operations->forget(driver, id);
+        driver->faults->skews[id] = (struct link_skew){0};
+        driver->faults->group[id] = 0;
+        node_set_remove(&driver->impaired_disks, id);
+    }
+}
+
+bool mover_set_plan(struct driver *driver, struct plan plan, struct error *error)
+{
+    if (!driver->operations->store_plan(driver, &plan, error)) {
+        plan_free(&plan);
+        return false;
+    }
+    struct node_set gone = node_set_difference(&driver->view.plan.members, &plan.members);
+    bool members_change = !node_set_equal(&driver->view.plan.members, &plan.members);
+    plan_free(&driver->view.plan);
+    driver->view.plan = plan;
+    dismiss(driver, &gone);
+    if (members_change) {
+        driver_post_faults(driver);
+    }
+    driver->view.changed_ns = driver_now_ns(driver);
+    driver_notify(driver);
+    return true;
+}
+
+static struct node_set uninformed(const struct cluster_view *view)
+{
+    struct node_set nodes = view_nodes_in(view, NODE_UP);
+    NODE_SET_FOREACH (id, &nodes) {
+        if (!view->nodes[id].started || view->nodes[id].report.plan_version == view->plan.version) {
+            node_set_remove(&nodes, id);
+        }
+    }
+    return nodes;
+}
+
+static bool tell(struct action *action)
+{
+    struct driver *driver = action->driver;
+    struct node_set nodes = uninformed(&driver->view);
+    struct buffer plan = {0};
+    if (!action->poll.under_way && !node_set_is_empty(&nodes)) {
+        plan_encode(&plan, &driver->view.plan);
+    }
+    struct number_word identity = word_of_number((int64_t)driver->config->identity);
+    bool is_told =
+        action_poll(action, &nodes, WORDS("RINGPLAN", identity.text, buffer_text(&plan)), NULL);
+    buffer_free(&plan);
+    return is_told;
+}
+
+static void stop_leavers(struct driver *driver)
+{
+    struct node_set leavers = plan_leavers(&driver->view.plan);
+    NODE_SET_FOREACH (id, &leavers) {
+        if (driver->view.nodes[id].state != NODE_DOWN) {
+            driver_terminate(driver, id);
+        }
+    }
+}
+
+static bool advance(struct action *action)
+{
+    struct driver *driver = action->driver;
+    struct node_set running = view_nodes_in(&driver->view, NODE_UP);
+    driver->mover_failure.text[0] = '\0';
+    if (!mover_set_plan(driver, plan_advance(&driver->view.plan, &running),
+                        &driver->mover_failure)) {
+        return false;
+    }
+    if (driver->view.plan.phase == PLAN_STABLE) {
+        driver_record_fault(driver, driver_now_ns(driver), "(the ring has changed)", 0,
+                            &(struct node_set){0});
+    }
+    action->began_ns = driver_now_ns(driver);
+    return true;
+}
+
+/* It ends when no node, not even a paused one, has yet to hear of the last plan. */
+static bool is_over(const struct cluster_view *view)
+{
+    NODE_SET_FOREACH (id, &view->plan.members) {
+        if (view->nodes[id].state != NODE_DOWN &&
+            view->nodes[id].report.plan_version != view->plan.version) {
+            return false;
+        }
+    }
+    return view->plan.phase == PLAN_STABLE;
+}
+
+static bool step_move(struct action *action)
+{
+    struct driver *driver = action->driver;
+    const struct cluster_view *view = &driver->view;
+    for (;;) {
+        if (action->phase == PHASE_TELLING && !tell(action)) {
+            return false;
+        }
+        action->phase = PHASE_LOOKING;
+        if (!action_is_due(action, action->rest_until_ns) ||
+            !action_roll_call(action, ROLL_CALL_PATIENCE_NS)) {
+            return false;
+        }
+        if (is_over(view)) {
+            return true;
+        }
+        if (view->plan.phase == PLAN_PART) {
+            stop_leavers(driver);
+        }
+        struct error why;
+        if (view->plan.phase == PLAN_STABLE || barrier_look(view, &why) != BARRIER_OPEN ||
+            !advance(action)) {
+            action_rest(action);
+        }
+        action->phase = PHASE_TELLING;
+    }
+}
+
+static void end_move(void *context, const struct action_result *result)
+{
+    (void)result;
+    struct driver *driver = context;
+    driver->mover = NULL;
+    driver_notify(driver);
+}
+
+void mover_resume(struct driver *driver)
+{
+    if (driver->mover == NULL && driver->view.plan.phase != PLAN_STABLE) {
+        driver->mover =
+            action_start(driver, &(struct command){.id = COMMAND_ADD}, end_move, driver);
+        driver->mover->step = step_move;
+        driver->mover->phase = PHASE_TELLING;
+    }
+}
+
+static struct node_set removed_by(const struct plan *plan)
+{
+    struct node_set leavers = plan_leavers(plan);
+    return node_set_union(&leavers, &plan->abandoned);
+}
+
+void mover_name_change(struct buffer *out, const struct plan *plan)
+{
+    struct node_set joiners = plan_joiners(plan);
+    struct node_set leavers = removed_by(plan);
+    if (!node_set_is_empty(&joiners)) {
+        buffer_append_text(out, "adding ");
+        action_name_nodes(out, &joiners);
+    }
+    if (!node_set_is_empty(&leavers)) {
+        buffer_append_text(out, node_set_is_empty(&joiners) ? "removing " : " and removing ");
+        action_name_nodes(out, &leavers);
+    } else if (node_set_is_empty(&joiners)) {
+        buffer_append_text(out, "dropping the copies that have moved");
+    }
+}
+
+struct mover_traffic mover_traffic(const struct cluster_view *view)
+{
+    struct mover_traffic traffic = {0};
+    NODE_SET_FOREACH (id, ring_members(plan_target(&view->plan))) {
+        traffic.copies += view->nodes[id].report.store.counters.copies_moved;
+        traffic.bytes += view->nodes[id].report.store.counters.bytes_moved;
+    }
+    return traffic;
+}
+
+/* Of the copies to move, whose number is estimated from how many keys each node has for its share.
+ */
+static double progress(const struct cluster_view *view)
+{
+    const struct plan *plan = &view->plan;
+    if (plan->phase < PLAN_STREAM || plan->phase > PLAN_VERIFY) {
+        return plan->phase > PLAN_VERIFY;
+    }
+    double copies = 0;
+    NODE_SET_FOREACH (id, &plan->members) {
+        copies += (double)view->nodes[id].report.store.keys;
+    }
+    double moved = (double)mover_traffic(view).copies;
+    NODE_SET_FOREACH (id, &plan->abandoned) {
+        copies += (copies - moved) * ring_share(plan->ring, id);
+    }
+    double expected = (copies - moved) / ring_replicas(plan->ring) * plan_copies_gained(plan);
+    return expected > moved ? moved / expected : 1;
+}
+
+static json_t *json_of_nodes(struct node_set nodes)
+{
+    json_t *list = json_array();
+    NODE_SET_FOREACH (id, &nodes) {
+        json_array_append_new(list, json_integer(id));
+    }
+    return list;
+}
+
+json_t *mover_describe(const struct driver *driver)
+{
+    const struct cluster_view *view = &driver->view;
+    if (view->plan.phase == PLAN_STABLE) {
+        return json_null();
+    }
+    struct error why = driver->mover_failure;
+    enum barrier_state state = why.text[0] != '\0' ? BARRIER_BLOCKED : barrier_look(view, &why);
+    struct buffer name = {0};
+    mover_name_change(&name, &view->plan);
+    json_t *move = json_pack(
+        "{s:s, s:o, s:o, s:s, s:f, s:I, s:b, s:o?}", "change", buffer_text(&name), "joining",
+        json_of_nodes(plan_joiners(&view->plan)), "leaving", json_of_nodes(removed_by(&view->plan)),
+        "phase", plan_phase_name(view->plan.phase), "progress", progress(view), "copies",
+        (json_int_t)mover_traffic(view).copies, "blocked", state == BARRIER_BLOCKED, "waiting_for",
+        state != BARRIER_OPEN ? driver_json_text(why.text) : NULL);
+    buffer_free(&name);
+    return move;
+}

@@ -1,0 +1,210 @@
+#include "coord/ring/plan.h"
+
+#include "base/base64.h"
+#include "base/require.h"
+
+static bool has_next(enum plan_phase phase)
+{
+    return phase >= PLAN_MEET && phase <= PLAN_RELEASE;
+}
+
+static void borrow_overlay(struct plan *plan)
+{
+    struct shelf_label label = {plan->serial, plan->last_serial};
+    plan->overlay = NULL;
+    if (has_next(plan->phase) && plan->phase != PLAN_MEET) {
+        plan->overlay = shelf_borrow(plan->shelf, label);
+        if (plan->overlay == NULL) {
+            plan->overlay = shelf_put(plan->shelf, label, ring_overlay(plan->ring, plan->next));
+        }
+    }
+}
+
+/* For a plan whose serials and phase are set, and whose rings are on the shelf. */
+static struct plan borrow_rings(struct plan plan)
+{
+    plan.ring = shelf_borrow(plan.shelf, (struct shelf_label){plan.serial, 0});
+    plan.next = has_next(plan.phase)
+                    ? shelf_borrow(plan.shelf, (struct shelf_label){plan.last_serial, 0})
+                    : NULL;
+    borrow_overlay(&plan);
+    return plan;
+}
+
+struct plan plan_first(struct shelf *shelf, struct ring *ring)
+{
+    return (struct plan){
+        .version = 1,
+        .last_serial = 1,
+        .serial = 1,
+        .ring = shelf_put(shelf, (struct shelf_label){1, 0}, ring),
+        .members = *ring_members(ring),
+        .shelf = shelf,
+    };
+}
+
+/* Up to PLAN_VERIFY every write still has its quorum in the old ring. */
+bool plan_may_change(const struct plan *plan)
+{
+    return plan->phase <= PLAN_VERIFY || plan->phase == PLAN_DROP;
+}
+
+struct plan plan_change(const struct plan *plan, struct ring *next,
+                        const struct node_set *abandoned)
+{
+    REQUIRE(plan_may_change(plan));
+    struct plan changed = *plan;
+    changed.version++;
+    changed.phase = PLAN_MEET;
+    changed.abandoned = node_set_union(&plan->abandoned, abandoned);
+    changed.members = node_set_union(&plan->members, ring_members(next));
+    changed.members = node_set_difference(&changed.members, &changed.abandoned);
+    shelf_put(plan->shelf, (struct shelf_label){++changed.last_serial, 0}, next);
+    changed = borrow_rings(changed);
+    shelf_return(plan->shelf, next);
+    return changed;
+}
+
+struct plan plan_advance(const struct plan *plan, const struct node_set *ready)
+{
+    REQUIRE(plan->phase != PLAN_STABLE);
+    struct plan advanced = *plan;
+    advanced.version++;
+    advanced.phase = (plan->phase + 1) % PLAN_PHASE_COUNT;
+    if (advanced.phase == PLAN_READY) {
+        advanced.ready = *ready;
+    } else if (advanced.phase == PLAN_DROP) {
+        advanced.serial = plan->last_serial;
+        advanced.abandoned = (struct node_set){0};
+    } else if (advanced.phase == PLAN_STABLE) {
+        advanced.members = *ring_members(plan->ring);
+    }
+    return borrow_rings(advanced);
+}
+
+struct plan plan_copy(const struct plan *plan)
+{
+    return borrow_rings(*plan);
+}
+
+void plan_free(struct plan *plan)
+{
+    if (plan->shelf != NULL) {
+        shelf_return(plan->shelf, plan->overlay);
+        shelf_return(plan->shelf, plan->next);
+        shelf_return(plan->shelf, plan->ring);
+    }
+    *plan = (struct plan){0};
+}
+
+static void put_ring(struct buffer *out, const struct ring *ring)
+{
+    struct buffer encoded = {0};
+    ring_encode(&encoded, ring);
+    codec_put_bytes(out, buffer_slice(&encoded));
+    buffer_free(&encoded);
+}
+
+void plan_encode(struct buffer *out, const struct plan *plan)
+{
+    struct buffer bytes = {0};
+    codec_put_varint(&bytes, plan->version);
+    codec_put_varint(&bytes, plan->phase);
+    codec_put_varint(&bytes, plan->last_serial);
+    codec_put_varint(&bytes, plan->serial);
+    node_set_encode(&bytes, &plan->members);
+    node_set_encode(&bytes, &plan->abandoned);
+    node_set_encode(&bytes, &plan->ready);
+    put_ring(&bytes, plan->ring);
+    if (plan->next != NULL) {
+        put_ring(&bytes, plan->next);
+    }
+    base64_seal(out, buffer_slice(&bytes), 0);
+    buffer_free(&bytes);
+}
+
+/* Null, with the reader failed, if it is malformed. */
+static const struct ring *get_ring(struct reader *in, struct shelf *shelf, uint64_t serial)
+{
+    struct shelf_label label = {serial, 0};
+    struct reader encoded = codec_reader(codec_get_bytes(in));
+    const struct ring *shelved = in->failed ? NULL : shelf_borrow(shelf, label);
+    struct ring *decoded = shelved == NULL && !in->failed ? ring_decode(&encoded) : NULL;
+    if (shelved == NULL && decoded == NULL) {
+        codec_fail(in);
+    }
+    return decoded != NULL ? shelf_put(shelf, label, decoded) : shelved;
+}
+
+static bool includes(const struct node_set *whole, const struct node_set *part)
+{
+    struct node_set rest = node_set_difference(part, whole);
+    return node_set_is_empty(&rest);
+}
+
+bool plan_decode(struct plan *plan, struct shelf *shelf, struct slice text)
+{
+    struct buffer bytes = {0};
+    *plan = (struct plan){.shelf = shelf};
+    base64_open(&bytes, text, 0);
+    struct reader in = codec_reader(buffer_slice(&bytes));
+    plan->version = codec_get_bounded(&in, INT64_MAX);
+    plan->phase = (enum plan_phase)codec_get_bounded(&in, PLAN_PHASE_COUNT - 1);
+    plan->last_serial = codec_get_bounded(&in, plan->version);
+    plan->serial = codec_get_bounded(&in, plan->last_serial);
+    plan->members = node_set_decode(&in);
+    plan->abandoned = node_set_decode(&in);
+    plan->ready = node_set_decode(&in);
+    plan->ring = get_ring(&in, shelf, plan->serial);
+    plan->next = has_next(plan->phase) ? get_ring(&in, shelf, plan->last_serial) : NULL;
+    bool is_sound = codec_finished(&in) && plan->serial > 0 && plan->next != plan->ring &&
+                    includes(&plan->members, ring_members(plan_target(plan)));
+    buffer_free(&bytes);
+    if (is_sound) {
+        borrow_overlay(plan);
+    } else {
+        plan_free(plan);
+    }
+    return is_sound;
+}
+
+struct plan_arc plan_arc(const struct plan *plan, size_t index)
+{
+    struct ring_arc arc = ring_arc(plan->overlay, index);
+    unsigned holders = ring_home_count(plan->overlay, arc.homes);
+    return (struct plan_arc){
+        .first = arc.first,
+        .last = arc.last,
+        .old_homes = arc.homes,
+        .new_homes = ring_homes(plan->next, arc.first),
+        .changes = holders != ring_replicas(plan->ring) || holders != ring_replicas(plan->next),
+    };
+}
+
+double plan_copies_gained(const struct plan *plan)
+{
+    double gained = 0;
+    for (size_t index = 0; index < ring_arc_count(plan->overlay); index++) {
+        struct ring_arc arc = ring_arc(plan->overlay, index);
+        gained += ((double)(arc.last - arc.first) + 1) *
+                  (ring_home_count(plan->overlay, arc.homes) - ring_replicas(plan->ring));
+    }
+    return gained / 0x1p64;
+}
+
+struct node_set plan_joiners(const struct plan *plan)
+{
+    return node_set_difference(ring_members(plan_target(plan)), ring_members(plan->ring));
+}
+
+struct node_set plan_leavers(const struct plan *plan)
+{
+    return node_set_difference(&plan->members, ring_members(plan_target(plan)));
+}
+
+const char *plan_phase_name(enum plan_phase phase)
+{
+    static const char *const names[PLAN_PHASE_COUNT] = {
+        "stable", "meet", "join", "stream", "verify", "ready", "switch", "release", "drop", "part"};
+    return names[phase];
+}

@@ -1,0 +1,27 @@
+/*
+ * One node's part in a change of the ring: see coord/ring/plan.h for the phases. It first streams
+ * each range that it gains from one old home, and then compares every range whose homes change with
+ * all the others, which costs little by then.
+ */
+#pragma once
+
+#include "node/dynamo/agenda.h"
+#include "node/dynamo/dynamo.h"
+
+struct move {
+    struct agenda agenda;
+    uint64_t adopted_at;     /* the last task from before the plan in hand */
+    struct node_set sources; /* those that it could stream from when the phase began */
+    struct node_set verified;
+    struct node_set verified_filled;
+    uint64_t verified_change; /* the store's latest when the last of them was done */
+};
+
+/* After every other part. */
+void move_init(struct dynamo *dynamo);
+void move_free(struct dynamo *dynamo);
+
+/* True if this node holds the key only for a ring that is not ready yet. */
+bool move_is_gaining(const struct dynamo *dynamo, uint64_t position);
+
+struct dynamo_move move_status(const struct dynamo *dynamo);

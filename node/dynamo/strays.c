@@ -1,0 +1,151 @@
+#include "node/dynamo/strays.h"
+
+#include "node/dynamo/session.h"
+#include "node/dynamo/state.h"
+#include "node/dynamo/walk.h"
+
+#define FULL_DISK_RETRY_NS (100 * MILLISECOND)
+
+static bool is_supplied(const struct dynamo *dynamo, struct store_range range)
+{
+    const node_id *homes = ring_homes(dynamo->ring, range.first);
+    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+        if (!node_set_has(&dynamo->strays.supplied, homes[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void list_key(void *context, const struct store_entry *entry)
+{
+    wire_put_key(context, entry->key);
+}
+
+static void drop_some(void *context)
+{
+    struct dynamo *dynamo = context;
+    range_list *ranges = &dynamo->strays.ranges;
+    if (store_failure(dynamo->store) != 0) {
+        env_start_timer(dynamo->env, &dynamo->strays.drop, FULL_DISK_RETRY_NS);
+        return;
+    }
+    /* A node that leaves loses its files anyway. */
+    bool is_leaving = !node_set_has(ring_members(dynamo->ring), dynamo->env->self);
+    struct buffer keys = {0};
+    struct walk walk = {STORE_KEYS, 0, list_key, &keys, WALK_STEP_ENTRIES, &keys};
+    size_t kept = 0;
+    for (size_t i = 0; i < ranges->count; i++) {
+        struct store_range range = ranges->items[i];
+        if (walk_is_spent(&walk) || !is_supplied(dynamo, range) ||
+            !(is_leaving || walk_step(dynamo->store, &walk, &range))) {
+            ranges->items[kept++] = range;
+        }
+    }
+    ranges->count = kept;
+    if (walk_is_spent(&walk)) {
+        env_start_timer(dynamo->env, &dynamo->strays.drop, 1);
+    }
+    for (struct reader in = codec_reader(buffer_slice(&keys)); in.rest.size > 0;) {
+        store_remove(dynamo->store, STORE_KEYS, wire_get_key(&in));
+    }
+    buffer_free(&keys);
+}
+
+static void end_session(struct dynamo *dynamo, node_id peer, enum session_outcome outcome)
+{
+    struct strays *strays = &dynamo->strays;
+    if (outcome != SESSION_FAILED) {
+        node_set_add(&strays->supplied, peer);
+        env_start_timer(dynamo->env, &strays->drop, 0);
+    }
+    agenda_finish(&strays->agenda, peer, outcome != SESSION_FAILED || !strays_exist(dynamo));
+}
+
+static void start_session(struct dynamo *dynamo, node_id peer)
+{
+    range_list its = {0};
+    for (size_t i = 0; i < dynamo->strays.ranges.count; i++) {
+        if (dynamo_is_home(dynamo, dynamo->strays.ranges.items[i].first, peer)) {
+            ARRAY_PUSH(&its, dynamo->strays.ranges.items[i]);
+        }
+    }
+    session_start(dynamo, peer, SESSION_HAND_OVER, its.items, its.count, end_session);
+    ARRAY_FREE(&its);
+}
+
+/* Among the arcs from `first` up to `end`, none of which this node is a home of. */
+static void search(struct dynamo *dynamo, size_t first, size_t end)
+{
+    if (first == end) {
+        return;
+    }
+    struct ring_arc arc = ring_arc(dynamo->ring, first);
+    struct store_range range = {arc.first, ring_arc(dynamo->ring, end - 1).last};
+    if (store_summarize(dynamo->store, STORE_KEYS, range).entries == 0) {
+        return;
+    }
+    if (end - first > 1) {
+        search(dynamo, first, (first + end) / 2);
+        search(dynamo, (first + end) / 2, end);
+        return;
+    }
+    ARRAY_PUSH(&dynamo->strays.ranges, range);
+    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+        agenda_add(&dynamo->strays.agenda, arc.homes[i], AGENDA_LONG_AGO);
+    }
+}
+
+void strays_adopt(struct dynamo *dynamo)
+{
+    struct strays *strays = &dynamo->strays;
+    strays->ranges.count = 0;
+    strays->supplied = (struct node_set){0};
+    agenda_clear(&strays->agenda);
+    env_stop_timer(dynamo->env, &strays->drop);
+    bool has_parted = dynamo->plan->phase == PLAN_PART &&
+                      !node_set_has(ring_members(dynamo->ring), dynamo->env->self);
+    if (dynamo->plan->next != NULL || has_parted) {
+        return;
+    }
+    struct ring_arc_list own = ring_arcs_of(dynamo->ring, dynamo->env->self);
+    for (size_t i = 0; i <= own.count; i++) {
+        search(dynamo, i > 0 ? own.indexes[i - 1] + 1 : 0,
+               i < own.count ? own.indexes[i] : ring_arc_count(dynamo->ring));
+    }
+}
+
+bool strays_exist(const struct dynamo *dynamo)
+{
+    return dynamo->strays.ranges.count > 0;
+}
+
+uint64_t strays_live_count(const struct dynamo *dynamo)
+{
+    const range_list *ranges = &dynamo->strays.ranges;
+    uint64_t count = 0;
+    for (size_t i = 0; i < ranges->count; i++) {
+        count +=
+            store_summarize(dynamo->store, STORE_KEYS, ranges->items[i]).marked[RECORD_MARK_LIVE];
+    }
+    return count;
+}
+
+int64_t strays_oldest_ns(const struct dynamo *dynamo)
+{
+    return timer_is_running(&dynamo->strays.drop) ? AGENDA_LONG_AGO
+                                                  : agenda_oldest_ns(&dynamo->strays.agenda);
+}
+
+void strays_init(struct dynamo *dynamo)
+{
+    agenda_init(&dynamo->strays.agenda, dynamo, start_session);
+    dynamo->strays.drop = timer_make(drop_some, dynamo);
+}
+
+void strays_free(struct dynamo *dynamo)
+{
+    agenda_free(&dynamo->strays.agenda);
+    env_stop_timer(dynamo->env, &dynamo->strays.drop);
+    ARRAY_FREE(&dynamo->strays.ranges);
+}
