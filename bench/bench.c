@@ -12,10 +12,12 @@
 #include <unistd.h>
 
 extern const struct benchmark bench_ring;
+extern const struct benchmark bench_rebalance;
 extern const struct benchmark bench_simulator;
 
 static const struct benchmark *const benchmarks[] = {
     &bench_ring,
+    &bench_rebalance,
     &bench_simulator,
 };
 

@@ -112,6 +112,15 @@ static void append_column(struct buffer *lines, const struct sheet *sheet, size_
     }
 }
 
+static bool is_blank(const struct sheet_cell *row, size_t first, size_t end)
+{
+    while (first < end && row[first].text == NULL && row[first].tally.count == 0) {
+        first++;
+    }
+    return first == end;
+}
+
+/* A row with nothing to show in this table is left out. */
 static void append_table(struct buffer *out, const struct sheet *sheet, size_t leading,
                          size_t first, size_t end)
 {
@@ -125,7 +134,9 @@ static void append_table(struct buffer *out, const struct sheet *sheet, size_t l
         while (lines[i].size > 0 && lines[i].data[lines[i].size - 1] == ' ') {
             lines[i].size--;
         }
-        buffer_printf(out, "%s\n", buffer_text(&lines[i]));
+        if (i == 0 || !is_blank(sheet->rows.items[i - 1], first, end)) {
+            buffer_printf(out, "%s\n", buffer_text(&lines[i]));
+        }
         buffer_free(&lines[i]);
     }
     free(lines);

@@ -6,7 +6,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/wait.h>
@@ -77,9 +76,7 @@ int exec_with_cluster(const struct launcher_options *options, const char *const 
     if (status == EXIT_SUCCESS) {
         publish_address(&private, port);
         status = run_command(options->program, words);
-        kill(launcher, SIGTERM);
-        kill(launcher, SIGCONT);
-        waitpid(launcher, NULL, 0);
+        launcher_dismiss(launcher);
     }
     launcher_remove_private(folder);
     return status;

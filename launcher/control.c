@@ -117,20 +117,19 @@ static void decode_result(struct slice reply, struct action_result *result)
     result->report = json_loadb((const char *)report.data, report.size, JSON_ALLOW_NUL, NULL);
 }
 
-struct action_result control_call(const char *folder_name, const char *program,
-                                  const char *const *words, void (*meanwhile)(void *context),
-                                  void *context)
+int control_begin(const char *folder_name, const char *program, const char *const *words,
+                  struct error *error)
+{
+    int connection = reach(folder_name, program, error);
+    if (connection >= 0) {
+        send_request(connection, program, words);
+    }
+    return connection;
+}
+
+struct action_result control_finish(int connection)
 {
     struct action_result result = {.failed = true};
-    int connection = reach(folder_name, program, &result.error);
-    if (connection < 0) {
-        return result;
-    }
-    send_request(connection, program, words);
-    while (meanwhile != NULL &&
-           poll(&(struct pollfd){connection, POLLIN, 0}, 1, MEANWHILE_INTERVAL_MS) == 0) {
-        meanwhile(context);
-    }
     struct buffer reply = {0};
     for (ssize_t got;
          (got = read(connection, buffer_reserve(&reply, READ_BYTES), READ_BYTES)) > 0;) {
@@ -140,4 +139,20 @@ struct action_result control_call(const char *folder_name, const char *program,
     decode_result(buffer_slice(&reply), &result);
     buffer_free(&reply);
     return result;
+}
+
+struct action_result control_call(const char *folder_name, const char *program,
+                                  const char *const *words, void (*meanwhile)(void *context),
+                                  void *context)
+{
+    struct action_result result = {.failed = true};
+    int connection = control_begin(folder_name, program, words, &result.error);
+    if (connection < 0) {
+        return result;
+    }
+    while (meanwhile != NULL &&
+           poll(&(struct pollfd){connection, POLLIN, 0}, 1, MEANWHILE_INTERVAL_MS) == 0) {
+        meanwhile(context);
+    }
+    return control_finish(connection);
 }

@@ -16,10 +16,15 @@ enum {
 /* True if a launcher greets within `patience_ns`. */
 bool control_answers(int folder, int64_t patience_ns);
 
-/* Not reaching the launcher is a failure like any other. The caller frees the result's parts. */
-/* `meanwhile` may be null. It is called a few times a second until the answer comes. */
+/* Not reaching the launcher is a failure like any other. The caller frees the result's parts.
+ * `meanwhile` may be null. It is called a few times a second until the answer comes. */
 struct action_result control_call(const char *folder_name, const char *program,
                                   const char *const *words, void (*meanwhile)(void *context),
                                   void *context);
+
+/* The same in two halves. The connection, or -1, is readable once the answer has come. */
+int control_begin(const char *folder_name, const char *program, const char *const *words,
+                  struct error *error);
+struct action_result control_finish(int connection);
 
 void control_encode_result(struct buffer *out, const struct action_result *result);

@@ -44,6 +44,9 @@ int launcher_run(const struct launcher_options *options, int ready_pipe);
 /* Starts a launcher in a session of its own. Returns 0 once it is ready, or its exit status. */
 int launcher_spawn(const struct launcher_options *options, pid_t *pid, uint16_t *port);
 
+/* Stops one that this process has spawned, and waits until it is gone. */
+void launcher_dismiss(pid_t pid);
+
 /* Makes a new folder under TMPDIR, whose path it writes to `folder`, and has `options` describe a
  * private and temporary cluster there. */
 bool launcher_make_private(struct launcher_options *options, char folder[PATH_MAX],

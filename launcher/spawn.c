@@ -55,6 +55,13 @@ int launcher_spawn(const struct launcher_options *options, pid_t *pid, uint16_t 
     return WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
+void launcher_dismiss(pid_t pid)
+{
+    kill(pid, SIGTERM);
+    kill(pid, SIGCONT);
+    waitpid(pid, NULL, 0);
+}
+
 bool launcher_make_private(struct launcher_options *options, char folder[PATH_MAX],
                            struct error *error)
 {

@@ -50,7 +50,7 @@ static bool parse_size(const struct option_spec *spec, struct option_value *valu
                      word_quote(value->text).text);
 }
 
-static bool parse_duration(const struct option_spec *spec, struct option_value *value,
+bool option_parse_duration(const struct option_spec *spec, struct option_value *value,
                            struct error *error)
 {
     int64_t duration_ns = 0;
@@ -151,7 +151,7 @@ static bool parse_weights(const struct option_spec *spec, struct option_value *v
 
 #define NUMBER(word, low, high)                                                                    \
     .operand = (word), .parse = option_parse_number, .min = (low), .max = (high)
-#define DURATION .operand = "DURATION", .parse = parse_duration
+#define DURATION .operand = "DURATION", .parse = option_parse_duration
 #define CHOICE(choices) .operand = (choices), .parse = option_parse_choice
 
 const struct option_spec option_specs[OPTION_COUNT] = {

@@ -93,11 +93,13 @@ struct option_spec {
 
 extern const struct option_spec option_specs[OPTION_COUNT];
 
-/* For a row's `parse`: a number from `min` to `max`, one of the choices, and any word but "". */
+/* For a row's `parse`: a number from `min` to `max`, a choice, a duration, and any word but "". */
 bool option_parse_number(const struct option_spec *spec, struct option_value *value,
                          struct error *error);
 bool option_parse_choice(const struct option_spec *spec, struct option_value *value,
                          struct error *error);
+bool option_parse_duration(const struct option_spec *spec, struct option_value *value,
+                           struct error *error);
 bool option_parse_path(const struct option_spec *spec, struct option_value *value,
                        struct error *error);
 

@@ -1,0 +1,214 @@
+#include "bench/live/dataset.h"
+
+#include "base/codec.h"
+
+#include <inttypes.h>
+
+enum {
+    KEY_DIGITS = 9,
+    PASS_CONNECTIONS = 16,
+    PASS_PIPELINE = 128,
+    /* Large values get a shorter pipeline, or requests would outwait their deadlines. */
+    PASS_PIPELINE_BYTES = 256 << 10,
+    PROGRESS_STEP = 1 << 16,
+};
+
+/* Writes of a key are numbered from 1. Those between the two failed, and may have taken effect. */
+struct dataset_key {
+    uint32_t acknowledged;
+    uint32_t sent : 31;
+    uint32_t is_being_written : 1;
+};
+
+union tag {
+    uint64_t whole;
+    struct {
+        uint32_t key : 31;
+        uint32_t is_write : 1;
+        uint32_t write; /* for a read, the oldest that it may find */
+    };
+};
+
+struct key_name {
+    char text[sizeof "key:" + KEY_DIGITS];
+};
+
+static struct key_name name_of(uint32_t key)
+{
+    struct key_name name = {"key:"};
+    for (size_t place = sizeof name.text - 1; place-- > strlen("key:"); key /= 10) {
+        name.text[place] = (char)('0' + key % 10);
+    }
+    return name;
+}
+
+/* It lasts until the next call. */
+static struct slice value_of(struct dataset *dataset, uint32_t key, uint32_t write)
+{
+    struct buffer *value = &dataset->value;
+    value->size = 0;
+    codec_put_u32(value, write);
+    codec_put_u32(value, key);
+    size_t padding = dataset->options.value_bytes - value->size;
+    memset(buffer_reserve(value, padding), (int)('a' + (key + write) % 26), padding);
+    value->size += padding;
+    return buffer_slice(value);
+}
+
+static void compose(struct dataset *dataset, uint32_t number, bool is_write,
+                    struct traffic_request *request, struct buffer *out)
+{
+    struct dataset_key *key = &dataset->keys[number];
+    struct key_name name = name_of(number);
+    struct slice words[3] = {slice_of_text(is_write ? "SET" : "GET"), slice_of_text(name.text)};
+    if (is_write) {
+        key->sent++;
+        key->is_being_written = true;
+        words[2] = value_of(dataset, number, key->sent);
+    }
+    traffic_put_request(out, words, is_write ? 3 : 2);
+    request->tag = (union tag){.key = number & INT32_MAX,
+                               .is_write = is_write,
+                               .write = is_write ? key->sent : key->acknowledged}
+                       .whole;
+}
+
+/* Null if the reply is right. */
+static const char *find_fault(struct dataset *dataset, union tag tag, const redisReply *reply)
+{
+    if (reply == NULL || reply->type == REDIS_REPLY_ERROR) {
+        return reply == NULL ? "the connection was lost" : reply->str;
+    }
+    if (tag.is_write) {
+        return NULL;
+    }
+    if (reply->type != REDIS_REPLY_STRING) {
+        return "it was missing";
+    }
+    struct slice found = slice_of(reply->str, reply->len);
+    struct reader in = codec_reader(found);
+    uint32_t write = codec_get_u32(&in);
+    if (write > dataset->keys[tag.key].sent ||
+        !slice_equal(found, value_of(dataset, tag.key, write))) {
+        return "its value was never written";
+    }
+    return write < tag.write ? "its value was stale" : NULL;
+}
+
+static bool judge(struct dataset *dataset, const struct traffic_request *request,
+                  const redisReply *reply)
+{
+    union tag tag = {request->tag};
+    const char *fault = find_fault(dataset, tag, reply);
+    if (tag.is_write) {
+        struct dataset_key *key = &dataset->keys[tag.key];
+        key->is_being_written = false;
+        key->acknowledged = fault == NULL ? tag.write : key->acknowledged;
+    }
+    if (fault != NULL && dataset->failures++ == 0) {
+        error_set(&dataset->first_failure, "%s %s: %s", tag.is_write ? "SET" : "GET",
+                  name_of(tag.key).text, fault);
+    }
+    return fault == NULL;
+}
+
+static bool compose_mixed(void *context, struct traffic_request *request, struct buffer *out)
+{
+    struct dataset *dataset = context;
+    uint32_t key = (uint32_t)random_below(&dataset->random, dataset->options.key_count);
+    bool is_write = random_chance(&dataset->random, dataset->options.write_percent, 100);
+    compose(dataset, key, is_write && !dataset->keys[key].is_being_written, request, out);
+    return true;
+}
+
+static void take_mixed(void *context, const struct traffic_request *request,
+                       const redisReply *reply, int64_t now_ns)
+{
+    struct dataset *dataset = context;
+    bool failed = !judge(dataset, request, reply);
+    ARRAY_PUSH(&dataset->samples, (struct sample){request->due_ns, now_ns, failed});
+}
+
+struct traffic_workload dataset_mixed(struct dataset *dataset)
+{
+    return (struct traffic_workload){dataset, compose_mixed, take_mixed};
+}
+
+/* A key that was never written is, and any other is read. */
+static bool compose_in_order(void *context, struct traffic_request *request, struct buffer *out)
+{
+    struct dataset *dataset = context;
+    if (dataset->next_key == dataset->options.key_count) {
+        return false;
+    }
+    uint32_t key = dataset->next_key++;
+    compose(dataset, key, dataset->keys[key].sent == 0, request, out);
+    return true;
+}
+
+static void take_in_order(void *context, const struct traffic_request *request,
+                          const redisReply *reply, int64_t now_ns)
+{
+    (void)now_ns;
+    struct dataset *dataset = context;
+    /* A load that has failed, as on a full disk, need not go on. */
+    if (!judge(dataset, request, reply) && (union tag){request->tag}.is_write) {
+        dataset->next_key = dataset->options.key_count;
+    }
+    if (dataset->answers++ % PROGRESS_STEP == 0) {
+        bench_progress(dataset->answers - 1, dataset->options.key_count);
+    }
+}
+
+static bool pass_over_keys(struct dataset *dataset, const struct testbed *testbed,
+                           const char *purpose, struct error *error)
+{
+    size_t fitting = PASS_PIPELINE_BYTES / dataset->options.value_bytes;
+    struct traffic_options options = {
+        .workload = {dataset, compose_in_order, take_in_order},
+        .connections = fitting > 0 ? PASS_CONNECTIONS : 1,
+        .pipeline = (unsigned)MIN(fitting + 1, PASS_PIPELINE),
+    };
+    dataset->failures = dataset->next_key = dataset->answers = 0;
+    struct traffic *traffic = traffic_open(testbed, &options, error);
+    if (traffic == NULL) {
+        return false;
+    }
+    bool is_done = traffic_run(traffic, NEVER, -1, error);
+    traffic_close(traffic);
+    bench_progress(0, 0);
+    return is_done && (dataset->failures == 0 ||
+                       error_set(error, "%" PRIu64 " of the keys could not be %s; first, %s",
+                                 dataset->failures, purpose, dataset->first_failure.text));
+}
+
+bool dataset_load(struct dataset *dataset, const struct testbed *testbed, struct error *error)
+{
+    return pass_over_keys(dataset, testbed, "loaded", error);
+}
+
+bool dataset_verify(struct dataset *dataset, const struct testbed *testbed, struct error *error)
+{
+    return pass_over_keys(dataset, testbed, "verified", error);
+}
+
+void dataset_init(struct dataset *dataset, struct dataset_options options)
+{
+    *dataset = (struct dataset){
+        .options = options,
+        .keys = memory_zeroed(options.key_count, sizeof *dataset->keys),
+        .random = random_stream(options.seed, 0),
+    };
+}
+
+void dataset_free(struct dataset *dataset)
+{
+    ARRAY_FREE(&dataset->samples);
+    buffer_free(&dataset->value);
+    free(dataset->keys);
+}
+
+size_t dataset_entry_bytes(const struct dataset *dataset)
+{
+    return strlen(name_of(0).text) + dataset->options.value_bytes;
+}

@@ -1,0 +1,47 @@
+/*
+ * Keys whose values tell which write made them, and the workloads on them. Every read is checked
+ * against the writes that were acknowledged before it was sent.
+ */
+#pragma once
+
+#include "base/random.h"
+#include "bench/live/samples.h"
+#include "bench/live/traffic.h"
+
+enum {
+    DATASET_VALUE_BYTES_MIN = 8 /* a key's number, and a write's */
+};
+
+struct dataset_options {
+    uint32_t key_count;
+    size_t value_bytes;
+    unsigned write_percent; /* of the mixed workload */
+    uint64_t seed;
+};
+
+struct dataset {
+    struct dataset_options options;
+    sample_list samples; /* of the mixed workload */
+    /* Errors, lost connections, and reads of anything but what they should find. */
+    uint64_t failures;
+    struct error first_failure;
+
+    struct dataset_key *keys;
+    struct random random;
+    uint32_t next_key;
+    uint32_t answers;
+    struct buffer value;
+};
+
+void dataset_init(struct dataset *dataset, struct dataset_options options);
+void dataset_free(struct dataset *dataset);
+
+/* Writes every key, or reads every key. They fail unless every reply is right. */
+bool dataset_load(struct dataset *dataset, const struct testbed *testbed, struct error *error);
+bool dataset_verify(struct dataset *dataset, const struct testbed *testbed, struct error *error);
+
+/* GETs and SETs of keys picked evenly. A key that is being written is read instead. */
+struct traffic_workload dataset_mixed(struct dataset *dataset);
+
+/* Of a key and its value. */
+size_t dataset_entry_bytes(const struct dataset *dataset);

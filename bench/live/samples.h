@@ -1,0 +1,33 @@
+/* Every request of a run, for figures over any part of it. A zeroed list is empty. */
+#pragma once
+
+#include "bench/chart.h"
+#include "bench/live/histogram.h"
+
+struct sample {
+    int64_t due_ns;
+    int64_t answered_ns;
+    bool failed;
+};
+
+typedef ARRAY(struct sample) sample_list;
+
+struct period {
+    int64_t began_ns;
+    int64_t ended_ns;
+};
+
+struct period_figures {
+    /* Of the requests that were due in the period, however late their answers came. */
+    struct histogram latencies;
+    uint64_t failures;
+    /* The good answers that came in the period. */
+    double per_second;
+};
+
+void samples_measure(const sample_list *samples, struct period period,
+                     struct period_figures *figures);
+
+/* Adds a panel of latency over `whole`, with the ends of `event` marked and its start as time 0. */
+void samples_draw(const sample_list *samples, struct period whole, struct period event,
+                  const char *event_name, struct chart *chart);
