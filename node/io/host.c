@@ -21,6 +21,16 @@
 enum {
     YIELDS_BEFORE_SLEEP = 4
 };
+/* But a yield to a program that computes, such as a compiler, gives away a whole time slice, where
+ * a sleeper would be woken at once. The cluster's own load makes slow yields too, and those pay,
+ * in larger batches. So a slow yield is wasted if the node has hardly worked since the last one,
+ * and after a few of those in a row it does without yields for a while. */
+#define SLOW_YIELD_NS MILLISECOND
+#define YIELD_BAN_NS SECOND
+enum {
+    WASTED_YIELD_TO_WORK_RATIO = 32,
+    WASTED_YIELDS_MAX = 3,
+};
 #define REPORT_INTERVAL_NS (50 * MILLISECOND)
 #define NEWS_RETRY_NS (10 * MILLISECOND)
 /* How long a clean exit waits for slow peers and clients to take its last bytes. */
@@ -43,6 +53,9 @@ struct host {
     struct env_handler handler;
     void *report;
     int64_t report_due_ns;
+    int64_t worked_ns; /* processor time used, as of the last slow yield */
+    unsigned wasted_yields;
+    int64_t yield_from_ns;
     bool terminating;
     bool exiting;
 };
@@ -174,6 +187,22 @@ static bool has_work(struct host *host)
                                   atomic_load(&host->place->report_answered));
 }
 
+static void yield(struct host *host, int64_t at_ns)
+{
+    sched_yield();
+    int64_t took_ns = clock_now_ns() - at_ns;
+    if (took_ns < SLOW_YIELD_NS) {
+        return;
+    }
+    int64_t worked_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool wasted = (worked_ns - host->worked_ns) * WASTED_YIELD_TO_WORK_RATIO < took_ns;
+    host->worked_ns = worked_ns;
+    host->wasted_yields = wasted ? host->wasted_yields + 1 : 0;
+    if (host->wasted_yields >= WASTED_YIELDS_MAX) {
+        host->yield_from_ns = at_ns + YIELD_BAN_NS;
+    }
+}
+
 /* Waits for work until `deadline_ns` at the latest, and does it. */
 static void wait_and_take_turn(struct host *host, int64_t deadline_ns)
 {
@@ -182,16 +211,17 @@ static void wait_and_take_turn(struct host *host, int64_t deadline_ns)
     }
     deadline_ns = MIN(deadline_ns, timer_heap_next_ns(&host->env.timers));
     for (unsigned yields = 0; !has_work(host); yields++) {
-        int64_t left_ns = deadline_ns == NEVER ? NEVER : deadline_ns - clock_now_ns();
+        int64_t at_ns = clock_now_ns();
+        int64_t left_ns = deadline_ns == NEVER ? NEVER : deadline_ns - at_ns;
         if (left_ns <= 0) {
             break;
         }
-        if (yields == YIELDS_BEFORE_SLEEP) {
+        if (yields == YIELDS_BEFORE_SLEEP || at_ns < host->yield_from_ns) {
             bool quiet = doorbell_doze(&host->place->doorbell, host->setup->segment.node_count);
             take_turn(host, quiet ? left_ns : 0);
             return;
         }
-        sched_yield();
+        yield(host, at_ns);
     }
     take_turn(host, 0);
 }
