@@ -8,7 +8,7 @@ struct coord {
     struct timer retired;
 };
 
-struct coord *coord_create(struct env *env, const struct election_options *options,
+struct coord *coord_create(struct env *env, const struct election_options *options, unsigned mutex,
                            struct error *error)
 {
     struct membership *membership = membership_create(env, &options->plan->members);
@@ -25,7 +25,7 @@ struct coord *coord_create(struct env *env, const struct election_options *optio
         .env = env,
         .membership = membership,
         .election = election,
-        .locks = locks_create(env, membership, election),
+        .locks = locks_create(env, membership, election, mutex, options->is_textbook),
     };
     return coord;
 }
@@ -60,6 +60,11 @@ void coord_adopt(struct coord *coord, const struct plan *plan)
 {
     membership_set_members(coord->membership, &plan->members);
     election_adopt(coord->election, plan);
+}
+
+void coord_force_election(struct coord *coord)
+{
+    election_force(coord->election);
 }
 
 bool coord_has_confirmed_voters(const struct coord *coord)

@@ -12,8 +12,9 @@ struct coord_leader {
 
 struct coord;
 
-/* Null if the vote file cannot be used, as when its format is unknown; it is left untouched. */
-struct coord *coord_create(struct env *env, const struct election_options *options,
+/* `mutex` is as for locks_create. Null if the vote file cannot be used, as when its format is
+ * unknown; it is left untouched. */
+struct coord *coord_create(struct env *env, const struct election_options *options, unsigned mutex,
                            struct error *error);
 void coord_destroy(struct coord *coord);
 
@@ -25,6 +26,8 @@ void coord_adopt(struct coord *coord, const struct plan *plan);
 /* True if this node leads with the consent of the plan's electorate, which has all that it knows.
  */
 bool coord_has_confirmed_voters(const struct coord *coord);
+
+void coord_force_election(struct coord *coord);
 
 /* Hands over leadership, and calls `done` in a later turn. */
 void coord_retire(struct coord *coord, void (*done)(void *context), void *context);

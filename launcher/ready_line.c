@@ -50,6 +50,7 @@ void ready_line(struct buffer *out, const struct supervisor *supervisor, int64_t
     } else {
         buffer_append_text(out, "with too few voters left for a leader or locks");
     }
+    buffer_append_text(out, view->is_textbook ? "; textbook elections and locks are unsafe" : "");
     buffer_append_text(out, "; connect with ");
     append_connection(out, supervisor);
 }

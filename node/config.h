@@ -18,6 +18,10 @@ struct cluster_config {
     unsigned write_quorum;
     unsigned vnodes;
     uint32_t weights[NODE_ID_MAX]; /* node 1's first, in units of 1/RING_WEIGHT_UNIT */
+    /* Places among ELECTION_ALGORITHM_NAMES and LOCKS_ALGORITHM_NAMES. */
+    unsigned election;
+    unsigned mutex;
+    bool is_textbook;
     bool strict_quorum;
     bool fsync;
     /* The data is thrown away at the end, so not even the vote file is synced. */

@@ -88,12 +88,14 @@ static bool create_parts(struct node *node, const struct node_options *options, 
     bool is_new =
         plan->phase == PLAN_MEET && !node_set_has(ring_members(plan->ring), node->env->self);
     struct election_options coord_options = {
+        .algorithm = config->election,
+        .is_textbook = config->is_textbook,
         .plan = plan,
         .founding = options->founding || is_new,
         .cold_start = options->cold_start,
         .durable = !config->temporary,
     };
-    node->coord = coord_create(node->env, &coord_options, error);
+    node->coord = coord_create(node->env, &coord_options, config->mutex, error);
     if (node->coord == NULL) {
         return false;
     }

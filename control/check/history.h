@@ -93,6 +93,7 @@ struct history_cluster {
     unsigned write_quorum;
     bool strict;
     bool fsync;
+    bool textbook; /* epochs are plain counters */
     bool simulated;
     uint64_t seed;
 };

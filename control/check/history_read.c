@@ -257,11 +257,11 @@ static bool read_cluster(struct reading *reading)
     int replicas = 0;
     int r = 0;
     int w = 0;
-    int flags[3] = {0};
+    int flags[4] = {0};
     const char *seed = "0";
-    if (!unpack(reading, reading->entry, "{s:i, s:i, s:i, s:i, s?b, s?b, s?b, s?s}", "nodes",
+    if (!unpack(reading, reading->entry, "{s:i, s:i, s:i, s:i, s?b, s?b, s?b, s?b, s?s}", "nodes",
                 &nodes, "replicas", &replicas, "r", &r, "w", &w, "strict", &flags[0], "fsync",
-                &flags[1], "simulated", &flags[2], "seed", &seed)) {
+                &flags[1], "textbook", &flags[2], "simulated", &flags[3], "seed", &seed)) {
         return false;
     }
     if (nodes < 1 || nodes > NODE_ID_MAX || MIN(r, w) < 1 || MAX(r, w) > replicas) {
@@ -270,8 +270,9 @@ static bool read_cluster(struct reading *reading)
     }
     reading->history->end_ns = reading->time.end_ns;
     reading->history->cluster = (struct history_cluster){
-        (unsigned)nodes, (unsigned)replicas, (unsigned)r,   (unsigned)w,
-        flags[0] != 0,   flags[1] != 0,      flags[2] != 0, strtoull(seed, NULL, 10),
+        (unsigned)nodes, (unsigned)replicas, (unsigned)r,
+        (unsigned)w,     flags[0] != 0,      flags[1] != 0,
+        flags[2] != 0,   flags[3] != 0,      strtoull(seed, NULL, 10),
     };
     return true;
 }

@@ -13,7 +13,7 @@ static void check_one_at_a_time(struct judge *judge)
             next->time.start_ns < longest->time.end_ns) {
             finding = judge_find(judge, PROMISE_E1, NULL, "two nodes led at once");
             rival = longest;
-        } else if (highest != NULL &&
+        } else if (highest != NULL && !judge->history->cluster.textbook &&
                    (next->epoch < highest->epoch ||
                     (next->epoch == highest->epoch && next->node != highest->node))) {
             finding = judge_find(judge, PROMISE_E1, NULL, "a new leader's epoch did not rise");

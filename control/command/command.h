@@ -28,6 +28,7 @@ enum command_id {
     COMMAND_SKEW,
     COMMAND_HEAL,
     COMMAND_RESET,
+    COMMAND_ELECT,
     COMMAND_ADD,
     COMMAND_REMOVE,
     COMMAND_PUT,

@@ -77,6 +77,9 @@ bool options_to_config(const struct options *options, struct cluster_config *con
 {
     *config = cluster_config_default(count_of(options, OPTION_NODES));
     config->strict_quorum = options_chose(options, OPTION_QUORUM, "strict");
+    config->election = count_of(options, OPTION_ELECTION);
+    config->mutex = count_of(options, OPTION_MUTEX);
+    config->is_textbook = options->values[OPTION_TEXTBOOK].given;
     config->temporary = options->values[OPTION_TEMP].given;
     config->fsync = options_chose(options, OPTION_FSYNC, "always") &&
                     (!config->temporary || options->values[OPTION_FSYNC].given);

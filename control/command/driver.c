@@ -7,6 +7,7 @@ void driver_open_view(struct driver *driver, struct plan plan, node_id capacity)
     driver->view = (struct cluster_view){
         .plan = plan,
         .write_quorum = driver->config->write_quorum,
+        .is_textbook = driver->config->is_textbook,
         .capacity = capacity,
         .nodes = memory_zeroed(capacity + 1U, sizeof *driver->view.nodes),
     };

@@ -89,6 +89,21 @@ bool step_resume(struct action *action)
     return change_the_living(action, NODE_UP, action->driver->operations->resume, "resumed");
 }
 
+bool step_elect(struct action *action)
+{
+    if (!action->poll.under_way) {
+        node_id named = node_set_highest(&action->nodes);
+        struct node_set running = view_nodes_in(&action->driver->view, NODE_UP);
+        action->nodes = node_set_intersection(&action->nodes, &running);
+        if (node_set_is_empty(&action->nodes)) {
+            return action_fail(action, "node %u is %s, so it cannot start an election", named,
+                               node_state_name(action->driver->view.nodes[named].state));
+        }
+    }
+    return action_poll(action, &action->nodes, WORDS("ELECT"), NULL) &&
+           report_change(action, "started an election on");
+}
+
 static void kill_node(struct driver *driver, node_id id)
 {
     struct node_view *node = &driver->view.nodes[id];

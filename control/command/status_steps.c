@@ -115,11 +115,12 @@ bool step_status(struct action *action)
         (int)MIN(driver->config->read_quorum, ring_replicas(view_ring(view))), "w",
         (int)MIN(driver->config->write_quorum, ring_replicas(view_ring(view))));
     json_object_update_new(status, driver->operations->describe(driver, NODE_NONE));
-    json_object_update_new(
-        status, json_pack("{s:o, s:s, s:o, s:o, s:o, s:o}", "move", mover_describe(driver),
-                          "quorum", driver->config->strict_quorum ? "strict" : "sloppy", "faults",
-                          faults_describe(driver), "locks", list_locks(action->locks), "counters",
-                          total_counters(nodes), "nodes", nodes));
+    json_object_update_new(status,
+                           json_pack("{s:b, s:o, s:s, s:o, s:o, s:o, s:o}", "textbook",
+                                     view->is_textbook, "move", mover_describe(driver), "quorum",
+                                     driver->config->strict_quorum ? "strict" : "sloppy", "faults",
+                                     faults_describe(driver), "locks", list_locks(action->locks),
+                                     "counters", total_counters(nodes), "nodes", nodes));
     action->result.report = status;
     return true;
 }

@@ -106,6 +106,7 @@ bool step_kill(struct action *action);
 bool step_restart(struct action *action);
 bool step_pause(struct action *action);
 bool step_resume(struct action *action);
+bool step_elect(struct action *action);
 
 bool step_partition(struct action *action);
 bool step_cut(struct action *action);

@@ -89,6 +89,10 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                        .step = step_reset, .summary = "undo every fault, and wait until settled",
                        .details = "For use between tests: it heals, ends skews, resumes paused "
                                   "nodes and restarts dead\nones."},
+    [COMMAND_ELECT] =
+        {"elect", .operands = {OPERAND_NODES}, .options = TAKES(DIR), .step = step_elect,
+         .traits = COMMAND_IS_FAULT, .summary = "make nodes start an election",
+         .details = "The leader has to win again, in a new epoch. 'wait' returns when it is over."},
     [COMMAND_ADD] = {"add",
                      .options = TAKES(HOW_MANY) | TAKES(WEIGHT) | TAKES(TIMEOUT) | TAKES(JSON) |
                                 TAKES(DIR),

@@ -62,7 +62,7 @@ node_id view_true_leader(const struct cluster_view *view)
     NODE_SET_FOREACH (id, &voters) {
         struct node_set votes = node_set_difference(&voters, &view->nodes[id].cut);
         if (node_set_has(&electorate.sitting.voters, id) &&
-            electorate_is_majority(&electorate, &votes)) {
+            (view->is_textbook || electorate_is_majority(&electorate, &votes))) {
             leader = id;
         }
     }
@@ -126,6 +126,11 @@ bool view_is_agreed(const struct cluster_view *view, struct error *why)
     }
     node_id leader = view_true_leader(view);
     NODE_SET_FOREACH (id, &running) {
+        if (view->is_textbook) {
+            struct node_set group = node_set_difference(&running, &view->nodes[id].cut);
+            group = node_set_intersection(&group, ring_members(view_ring(view)));
+            leader = node_set_highest(&group);
+        }
         if (!knows_its_reach(&view->nodes[id], id, &running, why) ||
             !knows_its_leader(view, id, leader, why)) {
             return false;

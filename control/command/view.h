@@ -32,6 +32,7 @@ struct node_view {
 struct cluster_view {
     struct plan plan;
     unsigned write_quorum;
+    bool is_textbook;        /* each group has a leader, majority or not */
     node_id capacity;        /* the highest id that a node can have */
     struct node_view *nodes; /* by id */
     /* When the truth last changed. */

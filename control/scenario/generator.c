@@ -226,8 +226,16 @@ static void drop(struct generator *generator)
 static void lose_token(struct generator *generator)
 {
     if (node_set_count(&generator->members) > 1) {
-        buffer_append_text(generator->out, "drop all all 100% --type token --count 1\n");
+        buffer_append_text(
+            generator->out,
+            "drop all all 100% --type token,grant,release,reply,return-vote --count 1\n");
     }
+}
+
+static void elect(struct generator *generator)
+{
+    struct node_set running = living(generator);
+    act_on_some(generator, "elect", node_set_difference(&running, &generator->paused), "");
 }
 
 static void skew(struct generator *generator)
@@ -364,8 +372,8 @@ static void pass_time(struct generator *generator)
 static void write_faults(struct generator *generator)
 {
     static void (*const faults[])(struct generator * generator) = {
-        kill_some, cut_power, bounce,     wipe, pause_some,  partition, cut,
-        delay,     drop,      lose_token, skew, impair_disk, add_nodes, remove_nodes};
+        kill_some, cut_power,  bounce, wipe,        pause_some, partition,    cut,  delay,
+        drop,      lose_token, skew,   impair_disk, add_nodes,  remove_nodes, elect};
     size_t enabled[COUNT_OF(faults)] = {0};
     size_t count = PICK(generator, 1, 2, 3, 4, 6, COUNT_OF(faults));
     for (size_t i = 0; i < count; i++) {

@@ -102,8 +102,12 @@ static void use_key(struct client *client)
 /* On both sides of the longest lease that a node keeps by itself. */
 static struct number_word pick_lease_ms(struct client *client)
 {
-    static const int64_t leases_ms[] = {100, 200, 400, 800, 1500};
-    return word_of_number(leases_ms[random_below(&client->random, COUNT_OF(leases_ms))]);
+    static const int64_t leases_ms[] = {50, 150, 300, 800, 1500};
+    /* One long lease makes some algorithms go through the leader, so some loads have none. */
+    uint64_t choices = client->load->driver->config->seed % 2 == 0 ? 3 : COUNT_OF(leases_ms);
+    bool is_rare = random_chance(&client->random, 1, 200);
+    return word_of_number(
+        leases_ms[random_below(&client->random, is_rare ? COUNT_OF(leases_ms) : choices)]);
 }
 
 static void use_lock(struct client *client)

@@ -22,7 +22,10 @@ const char *outcome_fault(const struct outcome *outcome, struct error *why)
 {
     const struct verdict *verdict = &outcome->verdict;
     why->text[0] = '\0';
-    for (enum promise promise = PROMISE_COUNT; promise-- > 0;) {
+    /* What breaks one promise without the guards breaks others along with it. */
+    bool only_expected_count =
+        outcome->recorder.history.cluster.textbook && outcome->expected_violations != 0;
+    for (enum promise promise = PROMISE_COUNT; promise-- > 0 && !only_expected_count;) {
         bool is_expected = (outcome->expected_violations >> promise & 1) != 0;
         if (!is_expected && verdict->violations[promise] > 0) {
             error_set(why, "%s (%s) is violated", promise_name(promise), promise_title(promise));

@@ -200,6 +200,7 @@ struct player *player_start(struct driver *driver, const struct play *play,
         .write_quorum = config->write_quorum,
         .strict = config->strict_quorum,
         .fsync = config->fsync,
+        .textbook = config->is_textbook,
         .simulated = driver->operations->cut_power != NULL,
         .seed = config->seed,
     };

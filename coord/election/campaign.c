@@ -13,9 +13,7 @@ static struct node_set reachable_voters(const struct election *election)
 bool campaign_is_possible(const struct election *election)
 {
     struct node_set voters = reachable_voters(election);
-    return !election->voter.abstains && !election->is_retired &&
-           election->voter.file.failure == 0 &&
-           node_set_has(&election->electorate.sitting.voters, election->env->self) &&
+    return !election->voter.abstains && election->voter.file.failure == 0 &&
            electorate_is_majority(&election->electorate, &voters) &&
            env_now_ns(election->env) >= election->voter.awake_ns;
 }

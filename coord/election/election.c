@@ -1,13 +1,17 @@
 /* Builds a node's part in elections, and routes what arrives. */
 #include "coord/election/state.h"
 
+/* In the order of ELECTION_ALGORITHM_NAMES. */
+static const struct election_algorithm *const algorithms[] = {&bully_election, &ring_election};
+
+/* One without a handler is an algorithm's. */
 static const struct {
     const char *name;
     void (*receive)(struct election *election, node_id from, struct reader *in);
 } routes[] = {
 #define ROUTE(type, ...) [(type)-MESSAGE_ELECTION] = {__VA_ARGS__}
-    ROUTE(ELECTION_ELECTION, "election", bully_on_election),
-    ROUTE(ELECTION_OK, "ok", bully_on_ok),
+    ROUTE(ELECTION_ELECTION, .name = "election"),
+    ROUTE(ELECTION_OK, .name = "ok"),
     ROUTE(ELECTION_COORDINATOR, "coordinator", voter_on_heartbeat),
     ROUTE(ELECTION_PREPARE, "prepare", voter_on_prepare),
     ROUTE(ELECTION_PROMISE, "promise", campaign_on_promise),
@@ -18,6 +22,8 @@ static const struct {
     ROUTE(ELECTION_FOLLOWING, "following", leader_on_following),
     ROUTE(ELECTION_APPEND, "append", voter_on_append),
     ROUTE(ELECTION_APPENDED, "appended", replication_on_appended),
+    ROUTE(ELECTION_CANDIDACY, .name = "candidacy"),
+    ROUTE(ELECTION_ELECTED, .name = "elected"),
 #undef ROUTE
 };
 
@@ -30,9 +36,16 @@ const char *election_message_name(uint8_t type)
 void election_receive(struct election *election, node_id from, struct slice message)
 {
     size_t route = (size_t)message.data[0] - MESSAGE_ELECTION;
-    if (route < COUNT_OF(routes) && from != election->env->self) {
-        struct reader in = codec_reader(slice_after(message, 1));
+    struct reader in = codec_reader(slice_after(message, 1));
+    if (route >= COUNT_OF(routes) || from == election->env->self) {
+        return;
+    }
+    if (routes[route].receive == NULL) {
+        election->algorithm->receive(election, message.data[0], from, &in);
+    } else if (!election->is_textbook) {
         routes[route].receive(election, from, &in);
+    } else if (message.data[0] == ELECTION_COORDINATOR) {
+        textbook_on_coordinator(election, from, &in);
     }
 }
 
@@ -52,7 +65,14 @@ void election_review_soon(struct election *election)
 
 static void review(void *context)
 {
-    bully_review(context);
+    contest_review(context);
+}
+
+void election_emit_office(struct election *election, int64_t until_ns)
+{
+    struct event event = {
+        .kind = EVENT_LEADERSHIP, .number = election->view.epoch, .until_ns = until_ns};
+    election->env->operations->emit(election->env, &event);
 }
 
 void election_set_view(struct election *election, const struct view *view)
@@ -68,6 +88,10 @@ void election_set_view(struct election *election, const struct view *view)
 static void on_peer_changed(void *context, node_id peer)
 {
     struct election *election = context;
+    if (election->is_textbook) {
+        textbook_peer_changed(election, peer);
+        return;
+    }
     if (peer == election->view.leader &&
         membership_is_over(election->membership, peer, election->voter.leader_incarnation)) {
         voter_release(election);
@@ -88,6 +112,8 @@ struct election *election_create(struct env *env, struct membership *membership,
     struct election *election = memory_zeroed(1, sizeof *election);
     election->env = env;
     election->membership = membership;
+    election->algorithm = algorithms[options->algorithm];
+    election->is_textbook = options->is_textbook;
     election->members = options->plan->members;
     election->electorate = electorate_of(options->plan);
     election->review = timer_make(review, election);
@@ -97,7 +123,8 @@ struct election *election_create(struct env *env, struct membership *membership,
     }
     voter_init(election, options->cold_start || options->founding);
     campaign_init(election);
-    bully_init(election);
+    contest_init(election);
+    textbook_init(election, options->cold_start);
     leader_init(election);
     replication_init(election);
     membership_observe(membership, (struct membership_observer){election, on_peer_changed});
@@ -111,7 +138,8 @@ void election_destroy(struct election *election)
     env_cancel_deferred(env, &election->leader.replicate);
     env_stop_timer(env, &election->voter.lease_end);
     env_stop_timer(env, &election->campaign.retry);
-    env_stop_timer(env, &election->bully.timer);
+    env_stop_timer(env, &election->contest.timer);
+    env_stop_timer(env, &election->textbook.inauguration);
     env_stop_timer(env, &election->leader.heartbeat);
     env_stop_timer(env, &election->leader.view_check);
     vote_file_close(&election->voter.file);
@@ -136,6 +164,8 @@ void election_adopt(struct election *election, const struct plan *plan)
     election->electorate = electorate;
     if (election->leader.is_elected) {
         leader_electorate_changed(election);
+    } else if (!contest_can_lead(election)) {
+        textbook_step_down(election, "it is leaving");
     }
     election_review_soon(election);
 }
@@ -143,13 +173,15 @@ void election_adopt(struct election *election, const struct plan *plan)
 bool election_is_confirmed(const struct election *election)
 {
     const struct leader *leader = &election->leader;
-    return leader->is_elected && leader->lease_until_ns >= leader->electorate_ns + LEASE_NS &&
-           leader->recorded_index >= leader->electorate_index;
+    return election->textbook.is_leading ||
+           (leader->is_elected && leader->lease_until_ns >= leader->electorate_ns + LEASE_NS &&
+            leader->recorded_index >= leader->electorate_index);
 }
 
 void election_retire(struct election *election)
 {
     election->is_retired = true;
+    textbook_step_down(election, "it was told to exit");
     if (election->leader.is_elected) {
         leader_step_down(election, "it was told to exit");
     }
@@ -163,6 +195,14 @@ const struct view *election_view(const struct election *election)
 
 node_id election_leader(const struct election *election)
 {
+    if (election->is_textbook) {
+        node_id leader = election->view.leader;
+        bool is_there = leader == election->env->self
+                            ? election->textbook.is_leading &&
+                                  !timer_is_running(&election->textbook.inauguration)
+                            : node_set_has(&election->view.members, leader);
+        return is_there ? leader : NODE_NONE;
+    }
     int64_t until_ns = election->leader.is_elected ? election->leader.lease_until_ns
                                                    : election->voter.bound_until_ns;
     return env_now_ns(election->env) < until_ns &&
@@ -171,23 +211,34 @@ node_id election_leader(const struct election *election)
                : NODE_NONE;
 }
 
+bool election_is_in_office(const struct election *election)
+{
+    return election->textbook.is_leading || election_leader(election) == election->env->self;
+}
+
+const struct node_set *election_members(const struct election *election)
+{
+    return &election->members;
+}
+
 bool election_is_steady(const struct election *election)
 {
     const struct vote_file *file = &election->voter.file;
     /* Later records are lock traffic, which need never pause. */
     bool is_on_disk =
         election->voter.promise_record == 0 && (file->appended == 0 || file->durable > 0);
-    return is_on_disk &&
+    return is_on_disk && !election->contest.is_forced &&
            (!election->leader.is_elected ||
             node_set_equal(&election->view.members, membership_reachable(election->membership)));
 }
 
 bool election_abstains(const struct election *election)
 {
-    return election->voter.abstains;
+    return election->voter.abstains && !election->is_textbook;
 }
 
 const struct ledger *election_ledger(const struct election *election)
 {
-    return &election->voter.ledger;
+    static const struct ledger none;
+    return election->is_textbook ? &none : &election->voter.ledger;
 }

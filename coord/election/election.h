@@ -1,6 +1,7 @@
 /*
  * Who leads. An algorithm such as Bully picks the node that should; guards then make that safe. A
  * majority must promise the node's epoch, and it acts only within a lease that a majority renews.
+ * In textbook mode there are no guards, and a view is just whom this node reaches.
  */
 #pragma once
 
@@ -26,7 +27,11 @@ struct election_observer {
     void (*recorded)(void *context);
 };
 
+#define ELECTION_ALGORITHM_NAMES "bully|ring"
+
 struct election_options {
+    unsigned algorithm; /* its place among the names */
+    bool is_textbook;
     const struct plan *plan;
     /* The node has never voted: a missing vote file is new, not lost. */
     bool founding;
@@ -46,6 +51,9 @@ void election_receive(struct election *election, node_id from, struct slice mess
 
 void election_adopt(struct election *election, const struct plan *plan);
 
+/* Starts an election though there may be a leader, which then has to win again. */
+void election_force(struct election *election);
+
 /* Resigns, and never stands again. */
 void election_retire(struct election *election);
 
@@ -53,6 +61,9 @@ void election_retire(struct election *election);
 const struct view *election_view(const struct election *election);
 /* The view's leader while its lease runs and this node is in it, else NODE_NONE. */
 node_id election_leader(const struct election *election);
+/* True while this node leads, or as a textbook leader, is about to. */
+bool election_is_in_office(const struct election *election);
+const struct node_set *election_members(const struct election *election);
 bool election_is_steady(const struct election *election);
 bool election_abstains(const struct election *election);
 

@@ -9,20 +9,13 @@
 #define TAKEOVER_DELAY_MIN_NS (250 * MILLISECOND)
 #define TAKEOVER_DELAY_MAX_NS (3 * SECOND)
 
-static void emit_lease(struct election *election, int64_t until_ns)
-{
-    struct event event = {
-        .kind = EVENT_LEADERSHIP, .number = election->view.epoch, .until_ns = until_ns};
-    election->env->operations->emit(election->env, &event);
-}
-
 void leader_step_down(struct election *election, const char *reason)
 {
     struct leader *leader = &election->leader;
     int64_t now_ns = env_now_ns(election->env);
     bool was_acting = leader->lease_until_ns != 0;
     if (was_acting) {
-        emit_lease(election, MIN(now_ns, leader->lease_until_ns));
+        election_emit_office(election, MIN(now_ns, leader->lease_until_ns));
     }
     env_log(election->env, EVENT_DECISION, "steps down: %s", reason);
     leader->is_elected = false;
@@ -72,7 +65,7 @@ static void count_vote(struct election *election, node_id voter, int64_t sent_ns
     if (until_ns > MAX(leader->lease_until_ns, env_now_ns(election->env))) {
         bool is_first = leader->lease_until_ns == 0;
         leader->lease_until_ns = until_ns;
-        emit_lease(election, until_ns);
+        election_emit_office(election, until_ns);
         if (is_first) {
             election->observer.role_changed(election->observer.context);
         }
@@ -83,8 +76,9 @@ static void send_heartbeat(struct election *election)
 {
     struct leader *leader = &election->leader;
     int64_t now_ns = env_now_ns(election->env);
-    struct buffer *out = env_begin_message(
-        election->env, leader->round_count == 0 ? ELECTION_COORDINATOR : ELECTION_HEARTBEAT);
+    bool announces = leader->round_count == 0 && election->algorithm->announce == NULL;
+    struct buffer *out =
+        env_begin_message(election->env, announces ? ELECTION_COORDINATOR : ELECTION_HEARTBEAT);
     codec_put_varint(out, election->view.epoch);
     codec_put_varint(out, election->view.number);
     node_set_encode(out, &election->view.members);
@@ -246,6 +240,9 @@ void leader_begin(struct election *election, uint64_t epoch)
     update_view(election);
     replication_begin(election);
     beat(election, true);
+    if (election->algorithm->announce != NULL) {
+        election->algorithm->announce(election);
+    }
 }
 
 void leader_init(struct election *election)

@@ -5,6 +5,7 @@ enum change_kind {
     CHANGE_CEILING,
     CHANGE_GRANTOR,
     CHANGE_LEASE,
+    CHANGE_LEADER,
 };
 
 struct change {
@@ -48,6 +49,7 @@ void ledger_clear(struct ledger *ledger)
     }
     table_free(&ledger->leases);
     ledger->ceiling = 0;
+    ledger->leader = NODE_NONE;
     ledger->grantors = (struct node_set){0};
 }
 
@@ -55,6 +57,12 @@ void ledger_put_ceiling(struct buffer *changes, uint64_t ceiling)
 {
     codec_put_u8(changes, CHANGE_CEILING);
     codec_put_varint(changes, ceiling);
+}
+
+void ledger_put_leader(struct buffer *changes, node_id id)
+{
+    codec_put_u8(changes, CHANGE_LEADER);
+    codec_put_varint(changes, id);
 }
 
 void ledger_put_grantor(struct buffer *changes, node_id id, uint32_t incarnation)
@@ -78,6 +86,7 @@ void ledger_put_all(struct buffer *changes, const struct ledger *ledger, int64_t
     codec_put_u8(changes, CHANGE_CLEAR);
     codec_put_varint(changes, 0);
     ledger_put_ceiling(changes, ledger->ceiling);
+    ledger_put_leader(changes, ledger->leader);
     NODE_SET_FOREACH (id, &ledger->grantors) {
         ledger_put_grantor(changes, id, ledger->grantor_incarnations[id]);
     }
@@ -89,8 +98,10 @@ void ledger_put_all(struct buffer *changes, const struct ledger *ledger, int64_t
 
 static struct change get_change(struct reader *in)
 {
-    struct change change = {.kind = (enum change_kind)codec_get_bounded(in, CHANGE_LEASE)};
-    change.number = codec_get_bounded(in, change.kind == CHANGE_GRANTOR ? UINT32_MAX : INT64_MAX);
+    struct change change = {.kind = (enum change_kind)codec_get_bounded(in, CHANGE_LEADER)};
+    change.number = codec_get_bounded(in, change.kind == CHANGE_GRANTOR  ? UINT32_MAX
+                                          : change.kind == CHANGE_LEADER ? NODE_ID_MAX
+                                                                         : INT64_MAX);
     if (change.kind == CHANGE_GRANTOR) {
         change.id = node_id_decode(in);
     } else if (change.kind == CHANGE_LEASE) {
@@ -135,6 +146,9 @@ bool ledger_apply(struct ledger *ledger, struct slice changes, int64_t now_ns)
             break;
         case CHANGE_CEILING:
             ledger->ceiling = change.number;
+            break;
+        case CHANGE_LEADER:
+            ledger->leader = (node_id)change.number;
             break;
         case CHANGE_GRANTOR:
             (change.number != 0 ? node_set_add : node_set_remove)(&ledger->grantors, change.id);

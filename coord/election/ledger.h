@@ -25,6 +25,7 @@ struct ledger_lease {
 struct ledger {
     struct ledger_version version;
     uint64_t ceiling; /* no round of fences has had this number, or a higher one */
+    node_id leader;   /* the last to give permits; it granted nothing itself once out of office */
     struct node_set grantors;
     uint32_t grantor_incarnations[NODE_ID_MAX + 1];
     struct table leases;
@@ -39,6 +40,7 @@ struct ledger_lease *ledger_find(const struct ledger *ledger, struct slice name)
 
 /* Each appends one change to a list of them. */
 void ledger_put_ceiling(struct buffer *changes, uint64_t ceiling);
+void ledger_put_leader(struct buffer *changes, node_id id);
 /* Incarnation 0 removes it. */
 void ledger_put_grantor(struct buffer *changes, node_id id, uint32_t incarnation);
 /* Fence 0 removes it. */

@@ -24,6 +24,8 @@ enum election_message {
     ELECTION_FOLLOWING,
     ELECTION_APPEND,
     ELECTION_APPENDED,
+    ELECTION_CANDIDACY,
+    ELECTION_ELECTED,
 };
 
 /* A candidate's request for a promise. */
@@ -68,17 +70,41 @@ struct campaign {
     struct timer retry;
 };
 
-enum bully_phase {
-    BULLY_IDLE,
-    BULLY_HESITATING,
-    BULLY_ASKING,
-    BULLY_OUTRANKED,
-    BULLY_STANDING,
+enum contest_phase {
+    CONTEST_IDLE,
+    CONTEST_HESITATING,
+    CONTEST_ASKING,
+    CONTEST_OUTRANKED,
+    CONTEST_STANDING,
 };
 
-struct bully {
-    enum bully_phase phase;
+/* This node's part in picking who should stand. */
+struct contest {
+    enum contest_phase phase;
     struct timer timer;
+    /* The latest epoch, plus one, whose leader has been challenged by a forced election. */
+    uint64_t challenged;
+    bool is_forced; /* the election in hand */
+    bool had_higher_nodes;
+};
+
+struct election_algorithm {
+    /* Sends the first messages of an election. It must stand, or say what it waits for. */
+    void (*hold)(struct election *election);
+    /* Tells the others that this node has won. Null if a COORDINATOR message to each does that. */
+    void (*announce)(struct election *election);
+    /* Takes the messages that no guard has a use for. */
+    void (*receive)(struct election *election, enum election_message type, node_id from,
+                    struct reader *in);
+};
+
+extern const struct election_algorithm bully_election;
+extern const struct election_algorithm ring_election;
+
+struct textbook {
+    bool is_leading;
+    bool is_first;             /* all nodes started together, so none has led yet */
+    struct timer inauguration; /* runs from its announcement until it acts */
 };
 
 struct follower {
@@ -126,18 +152,22 @@ struct election {
     struct node_set members;
     struct electorate electorate;
     struct election_observer observer;
+    const struct election_algorithm *algorithm;
+    bool is_textbook;
     bool is_retired;
     struct view view;
     struct timer review;
 
     struct voter voter;
     struct campaign campaign;
-    struct bully bully;
+    struct contest contest;
+    struct textbook textbook;
     struct leader leader;
 };
 
 /* election.c: something has changed that may call for an election. */
 void election_review_soon(struct election *election);
+void election_emit_office(struct election *election, int64_t until_ns);
 void election_set_view(struct election *election, const struct view *view);
 /* Sends the outgoing message to each of these but this node. */
 void election_send_to_others(struct election *election, const struct node_set *nodes);
@@ -189,8 +219,27 @@ void replication_note(struct election *election, node_id id, struct ledger_versi
 void replication_catch_up(struct election *election, node_id id, struct ledger_version held);
 void replication_on_appended(struct election *election, node_id from, struct reader *in);
 
-/* bully.c */
-void bully_init(struct election *election);
-void bully_review(struct election *election);
-void bully_on_election(struct election *election, node_id from, struct reader *in);
-void bully_on_ok(struct election *election, node_id from, struct reader *in);
+/* contest.c: what the algorithms share. */
+void contest_init(struct election *election);
+void contest_review(struct election *election);
+bool contest_can_lead(const struct election *election);
+/* The nodes above this one that might lead. */
+struct node_set contest_higher_nodes(const struct election *election);
+void contest_wait(struct election *election, enum contest_phase phase, int64_t duration_ns);
+void contest_stand(struct election *election);
+/* A higher node is on its way to standing. */
+void contest_give_way(struct election *election, int64_t duration_ns);
+/* What an algorithm's messages carry, so that a forced election spreads: 0 if it is not one. */
+uint64_t contest_challenge(const struct election *election);
+/* True if this node has now joined that forced election, and should do its part in it. */
+bool contest_take_challenge(struct election *election, uint64_t challenge);
+bool contest_is_needed(const struct election *election);
+
+/* textbook.c: leading and following without guards. */
+void textbook_init(struct election *election, bool cold_start);
+void textbook_lead(struct election *election);
+void textbook_step_down(struct election *election, const char *reason);
+void textbook_follow(struct election *election, node_id leader, uint64_t epoch);
+void textbook_tell(struct election *election, node_id to);
+void textbook_peer_changed(struct election *election, node_id peer);
+void textbook_on_coordinator(struct election *election, node_id from, struct reader *in);

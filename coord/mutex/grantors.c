@@ -18,10 +18,14 @@ void grantors_send_permits(struct locks *locks)
     }
     NODE_SET_FOREACH (id, &registry->asking) {
         struct grantor *grantor = &registry->grantors[id];
-        if (election_recorded(locks->election) < MAX(grantor->index, 1)) {
+        if (election_recorded(locks->election) < MAX(grantor->index, registry->leader_index)) {
             continue;
         }
-        node_set_remove(&registry->asking, id);
+        /* One that needs the block gets another permit as soon as there is one. */
+        struct lap_block block = registry_block(locks);
+        if (block.view.epoch != 0 || locks->algorithm->leave == NULL) {
+            node_set_remove(&registry->asking, id);
+        }
         if (node_set_has(&election_view(locks->election)->members, id) &&
             named_incarnation(locks, id) != 0) {
             grantor->permitted_ns = env_now_ns(locks->env);
@@ -29,6 +33,9 @@ void grantors_send_permits(struct locks *locks)
             struct buffer *out = env_begin_message(locks->env, MUTEX_PERMIT);
             codec_put_varint(out, named_incarnation(locks, id));
             codec_put_varint(out, (uint64_t)grantor->asked_ns);
+            mutex_put_view_id(out, block.view);
+            codec_put_varint(out, block.first);
+            codec_put_varint(out, block.end);
             env_send(locks->env, id);
         }
     }
@@ -38,7 +45,7 @@ void grantors_on_ask_permit(struct locks *locks, node_id from, struct reader *in
 {
     struct registry *registry = registry_of(locks);
     int64_t asked_ns = (int64_t)codec_get_bounded(in, INT64_MAX);
-    if (registry == NULL || !codec_finished(in) ||
+    if (registry == NULL || !locks->is_guarded || !codec_finished(in) ||
         !node_set_has(&election_view(locks->election)->members, from)) {
         return;
     }
@@ -102,6 +109,7 @@ void grantors_review(void *context)
     } else {
         env_stop_timer(locks->env, &registry->review);
         registry->is_open = true;
+        grantors_send_permits(locks);
         registry_advance_queue(locks);
     }
 }
@@ -132,11 +140,18 @@ void grantors_on_report(struct locks *locks, node_id from, struct reader *in)
     }
 }
 
-/* The last leader may have given any of them a permit just before its lease ended. */
+/* The last leader may have given any of them, but itself, a permit that outlasts its lease. */
 void grantors_begin(struct locks *locks)
 {
-    NODE_SET_FOREACH (id, &election_ledger(locks->election)->grantors) {
-        locks->registry->grantors[id].permitted_ns = env_now_ns(locks->env);
+    struct registry *registry = locks->registry;
+    const struct ledger *ledger = election_ledger(locks->election);
+    NODE_SET_FOREACH (id, &ledger->grantors) {
+        registry->grantors[id].permitted_ns =
+            env_now_ns(locks->env) - (id == ledger->leader ? PERMIT_NS : 0);
+    }
+    if (locks->is_guarded) {
+        ledger_put_leader(&registry->changes, locks->env->self);
+        registry->leader_index = registry_record(locks);
     }
     grantors_review(locks);
 }

@@ -1,4 +1,5 @@
 /* The locks on this node: granting with the token in hand, renewing, releasing and expiring. */
+#include "coord/mutex/arbiter.h"
 #include "coord/mutex/registry.h"
 
 struct lock *lock_find(const struct locks *locks, struct slice name)
@@ -7,29 +8,63 @@ struct lock *lock_find(const struct locks *locks, struct slice name)
     return entry != NULL ? CONTAINER_OF(entry, struct lock, entry) : NULL;
 }
 
+static void forget_algorithm(struct lock *lock)
+{
+    lock->has_right = lock->has_asked = false;
+    if (lock->locks->algorithm->forget != NULL) {
+        lock->locks->algorithm->forget(lock);
+    }
+}
+
 void lock_free(struct lock *lock)
 {
+    forget_algorithm(lock);
+    free(lock->state);
     env_stop_timer(lock->locks->env, &lock->tick);
     table_remove(&lock->locks->by_name, &lock->entry);
     free(lock);
 }
 
+/* One that is due is never put off, however often this is called. */
+static void set_tick(struct lock *lock, int64_t due_ns)
+{
+    if (!timer_is_running(&lock->tick) || due_ns < lock->tick_ns) {
+        lock->tick_ns = due_ns;
+        env_start_timer_at(lock->locks->env, &lock->tick, due_ns);
+    }
+}
+
 void lock_settle(struct lock *lock)
 {
     struct env *env = lock->locks->env;
+    const struct mutex_algorithm *algorithm = lock->locks->algorithm;
     if (lock->waiter_count == 0 && !lock->has_token && lock->claim.fence == 0) {
-        lock_free(lock);
-    } else if (lock->fence != 0 && lock->claim.fence == 0) {
-        env_start_timer_at(env, &lock->tick, MIN(env_now_ns(env) + TICK_NS, lock->until_ns));
-    } else if (!timer_is_running(&lock->tick)) {
-        env_start_timer(env, &lock->tick, TICK_NS);
+        arbiter_leave(lock);
+        if (algorithm->tend == NULL || !algorithm->tend(lock, false)) {
+            lock_free(lock);
+            return;
+        }
     }
+    bool may_expire = lock->fence != 0 && lock->claim.fence == 0;
+    set_tick(lock, MIN(env_now_ns(env) + TICK_NS, may_expire ? lock->until_ns : NEVER));
+}
+
+bool lock_has_permit(const struct locks *locks)
+{
+    /* A leader's own permit ends with its office, which spares the next one a wait. */
+    return !locks->is_guarded || (env_now_ns(locks->env) < locks->permit_until_ns &&
+                                  (locks->registry == NULL || registry_of(locks) != NULL));
+}
+
+bool lock_lease_is_long(const struct locks *locks, int64_t lease_ns)
+{
+    return locks->is_guarded && lease_ns > HORIZON_NS;
 }
 
 void lock_ask_permit(struct locks *locks)
 {
     int64_t now_ns = env_now_ns(locks->env);
-    if (now_ns - locks->permit_asked_ns >= TICK_NS &&
+    if (locks->is_guarded && now_ns - locks->permit_asked_ns >= TICK_NS &&
         election_leader(locks->election) != NODE_NONE) {
         locks->permit_asked_ns = now_ns;
         codec_put_varint(env_begin_message(locks->env, MUTEX_ASK_PERMIT), (uint64_t)now_ns);
@@ -39,11 +74,29 @@ void lock_ask_permit(struct locks *locks)
 
 void grants_on_permit(struct locks *locks, node_id from, struct reader *in)
 {
-    (void)from;
     uint32_t incarnation = (uint32_t)codec_get_bounded(in, UINT32_MAX);
     int64_t asked_ns = (int64_t)codec_get_bounded(in, (uint64_t)env_now_ns(locks->env));
-    if (codec_finished(in) && incarnation == locks->env->incarnation) {
+    struct lap_block block = {.view = mutex_get_view_id(in)};
+    block.first = codec_get_bounded(in, INT64_MAX >> (NODE_ID_BITS + 1));
+    block.end = codec_get_bounded(in, INT64_MAX >> (NODE_ID_BITS + 1));
+    bool is_from_leader = from == election_view(locks->election)->leader &&
+                          (from != locks->env->self || locks->registry != NULL);
+    if (codec_finished(in) && incarnation == locks->env->incarnation && is_from_leader) {
         locks->permit_until_ns = MAX(locks->permit_until_ns, asked_ns + PERMIT_NS);
+        arbiter_take_block(locks, block);
+    }
+}
+
+void lock_want(struct lock *lock, bool may_repeat)
+{
+    if (lock->waiter_count == 0 || lock->has_token || lock->claim.fence != 0) {
+        return;
+    }
+    lock_ask_permit(lock->locks);
+    if (lock->has_right) {
+        arbiter_enter(lock);
+    } else {
+        lock->locks->algorithm->want(lock, may_repeat);
     }
 }
 
@@ -63,33 +116,51 @@ static void send_claim(struct lock *lock)
     mutex_send_to_leader(lock->locks);
 }
 
-bool lock_grant_next(struct lock *lock)
+/* Without a permit its waiters are left to ask again at a tick, so that tokens do not spin. */
+bool lock_take_token(struct lock *lock, const struct token *token)
 {
     struct locks *locks = lock->locks;
     struct locks_request *waiter = TAILQ_FIRST(&lock->waiters);
-    int64_t now_ns = env_now_ns(locks->env);
-    if (waiter == NULL || now_ns >= locks->permit_until_ns) {
+    if (lock->has_token || lock->claim.fence != 0) {
         return false;
     }
-    uint64_t fence = fence_of(lock->token.lap, locks->env->self);
+    lock->has_asked = false;
+    if (waiter == NULL || !lock_has_permit(locks)) {
+        return false;
+    }
+    int64_t now_ns = env_now_ns(locks->env);
+    uint64_t fence = fence_of(token->lap, locks->env->self);
     int64_t lease_ns = waiter->change.lease_ns;
-    if (lease_ns > HORIZON_NS) {
+    lock->has_token = true;
+    lock->token = *token;
+    lock->token_since_ns = now_ns;
+    if (lock_lease_is_long(locks, lease_ns)) {
         lock->claim = (struct claim){.fence = fence, .lease_ns = lease_ns, .waiter = waiter};
         send_claim(lock);
         return true;
     }
     lock->fence = fence;
     lock->until_ns = now_ns + lease_ns;
+    set_tick(lock, MIN(now_ns + TICK_NS, lock->until_ns));
     mutex_emit(locks, EVENT_LOCK_GRANTED, lock->entry.key, fence, lock->until_ns);
     lock_ask_permit(locks);
     request_finish(waiter, LOCKS_DONE, fence);
     return true;
 }
 
+static void end_turn(struct lock *lock)
+{
+    if (lock->has_right) {
+        arbiter_leave(lock);
+    }
+    lock_want(lock, false);
+}
+
 static void end_grant(struct lock *lock)
 {
     lock->fence = 0;
-    token_ring_pass(lock);
+    token_give_up(lock);
+    end_turn(lock);
 }
 
 static void expire_if_due(struct lock *lock)
@@ -103,15 +174,23 @@ static void expire_if_due(struct lock *lock)
 static void on_tick(void *context)
 {
     struct lock *lock = context;
+    struct locks *locks = lock->locks;
+    bool may_repeat = locks->is_guarded || lock->must_repeat;
+    bool was_waiting = !lock->has_token;
+    lock->must_repeat = false;
     expire_if_due(lock);
     if (lock->has_token) {
-        lock_ask_permit(lock->locks);
-        token_ring_tick(lock);
+        lock_ask_permit(locks);
+        token_count_time_held(lock);
+        token_report(locks, lock->entry.key, &lock->token);
     }
     if (lock->claim.fence != 0) {
         send_claim(lock);
-    } else if (!lock->has_token && lock->waiter_count > 0) {
-        token_ring_want(lock);
+    } else if (was_waiting) {
+        lock_want(lock, may_repeat);
+    }
+    if (locks->algorithm->tend != NULL) {
+        locks->algorithm->tend(lock, true);
     }
     lock_settle(lock);
 }
@@ -122,6 +201,9 @@ struct lock *lock_open(struct locks *locks, struct slice name)
     if (lock == NULL) {
         lock = memory_zeroed(1, sizeof *lock + name.size);
         lock->locks = locks;
+        lock->state = locks->algorithm->state_bytes > 0
+                          ? memory_zeroed(1, locks->algorithm->state_bytes)
+                          : NULL;
         TAILQ_INIT(&lock->waiters);
         lock->tick = timer_make(on_tick, lock);
         table_add(&locks->by_name, &lock->entry, slice_copy_to(lock->name, name));
@@ -174,8 +256,8 @@ void grants_on_claimed(struct locks *locks, node_id from, struct reader *in)
     } else if (lock->fence == 0) {
         lock->has_token = false;
     }
-    if (!lock->has_token && lock->waiter_count > 0) {
-        token_ring_want(lock);
+    if (!lock->has_token) {
+        end_turn(lock);
     }
     lock_settle(lock);
 }
@@ -190,10 +272,12 @@ static bool change_grant(struct lock *lock, const struct change *change)
         end_grant(lock);
         return true;
     }
-    if (now_ns >= locks->permit_until_ns) {
+    if (!lock_has_permit(locks)) {
         return false;
     }
-    if (change->lease_ns > HORIZON_NS) {
+    if (lock_lease_is_long(locks, change->lease_ns)) {
+        /* Whoever has the right next must ask the leader. */
+        locks->last_lap = MAX(locks->last_lap, locks->block.end);
         lock->claim = (struct claim){.fence = change->fence,
                                      .lease_ns = change->lease_ns,
                                      .renewal_origin = change->origin,
@@ -230,9 +314,7 @@ void grants_on_change(struct locks *locks, node_id from, struct reader *in)
         mutex_put_changed(locks->env, change.number, true);
         mutex_send(locks, change.origin);
     }
-    /* Its tick is left as it is while it is held, or frequent renewals would put it off for ever.
-     */
-    if (lock != NULL && !lock->has_token) {
+    if (lock != NULL) {
         lock_settle(lock);
     }
 }
@@ -255,18 +337,24 @@ void grants_view_changed(struct locks *locks)
 {
     const struct view *view = election_view(locks->election);
     locks->permit_asked_ns = MIN(locks->permit_asked_ns, env_now_ns(locks->env) - TICK_NS);
+    locks->first_view = locks->first_view.epoch == 0 ? mutex_view_id(locks) : locks->first_view;
     for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
         struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
+        lock->must_repeat = true;
+        set_tick(lock, env_now_ns(locks->env));
+        if (!locks->is_guarded) {
+            continue;
+        }
+        forget_algorithm(lock);
         if (lock->fence != 0 && env_now_ns(locks->env) >= lock->until_ns) {
             lock->fence = 0;
         }
         lock->has_token = lock->fence != 0;
         if (lock->has_token) {
             lock->token.view = mutex_view_id(locks);
-            lock->ends_lap = true;
+            lock->token.kind = TOKEN_LENT;
             lock->claim.first_in_view_ns = MAX(env_now_ns(locks->env), lock->claim.sent_ns + 1);
         }
-        env_start_timer(locks->env, &lock->tick, 0);
     }
     /* The last token may have been lost on the way to the next node. */
     if (locks->has_passed_token) {

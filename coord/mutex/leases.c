@@ -114,7 +114,7 @@ void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
     bool is_renewal = codec_get_u8(in) != 0;
     struct node_set wanted_by = node_set_decode(in);
     struct registry *registry = registry_of(locks);
-    if (registry == NULL || !codec_finished(in)) {
+    if (registry == NULL || !locks->is_guarded || !codec_finished(in)) {
         return;
     }
     struct entry *entry = find_running(locks, name, fence);
@@ -128,6 +128,16 @@ void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
         lapping->lap == fence >> NODE_ID_BITS) {
         entry = lapping;
         registry_cut_lap_short(entry, from, &wanted_by);
+    }
+    /* A grant made with a token of the node's own, which has the right and so is the only one. */
+    uint64_t lap = fence >> NODE_ID_BITS;
+    if (entry == NULL && mutex_is_current(locks, view) &&
+        view_id_equal(view, registry->block.view) && lap > registry->block.first &&
+        lap < registry->block.end && ledger_find(election_ledger(locks->election), name) == NULL) {
+        if (lapping != NULL && lapping->lap != 0) {
+            return;
+        }
+        entry = registry_enter(locks, name);
     }
     const struct ledger_lease *lease = entry != NULL ? extend(entry, fence, lease_ns) : NULL;
     struct buffer *out = env_begin_message(locks->env, MUTEX_CLAIMED);

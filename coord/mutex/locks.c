@@ -10,7 +10,7 @@ static void forget(struct locks_request *request)
         TAILQ_REMOVE(&lock->waiters, request, link);
         lock->waiter_count--;
         lock->claim.waiter = lock->claim.waiter == request ? NULL : lock->claim.waiter;
-    } else {
+    } else if (request->change.number != 0) {
         table_remove(&request->locks->changes, &request->entry);
     }
     env_stop_timer(request->locks->env, &request->timer);
@@ -43,6 +43,11 @@ static struct locks_request *begin(struct locks *locks, size_t name_size, locks_
     return request;
 }
 
+static void refuse_as_too_many(void *context)
+{
+    request_finish(context, LOCKS_TOO_MANY, 0);
+}
+
 static void end_wait(void *context)
 {
     request_finish(context, LOCKS_REFUSED, 0);
@@ -51,17 +56,22 @@ static void end_wait(void *context)
 struct locks_request *locks_acquire(struct locks *locks, struct slice name, int64_t lease_ns,
                                     int64_t wait_ns, locks_done *done, void *context)
 {
-    struct locks_request *waiter = begin(locks, 0, done, context, end_wait);
+    /* The leader counts them too, but it need not hear of every one. */
+    bool is_too_many = locks->by_name.count >= LOCKS_IN_USE_MAX && lock_find(locks, name) == NULL;
+    struct locks_request *waiter =
+        begin(locks, 0, done, context, is_too_many ? refuse_as_too_many : end_wait);
+    if (is_too_many) {
+        env_start_timer(locks->env, &waiter->timer, 1);
+        return waiter;
+    }
     struct lock *lock = lock_open(locks, name);
     waiter->lock = lock;
     waiter->change.lease_ns = lease_ns;
     TAILQ_INSERT_TAIL(&lock->waiters, waiter, link);
-    if (lock->waiter_count++ == 0 && !lock->has_token) {
-        token_ring_want(lock);
+    if (lock->waiter_count++ == 0) {
+        lock_want(lock, false);
     }
-    if (!timer_is_running(&lock->tick)) {
-        lock_settle(lock);
-    }
+    lock_settle(lock);
     if (wait_ns != NEVER) {
         /* Even the shortest wait has time to fetch a free lock's token and record its lease. */
         node_id leader = election_view(locks->election)->leader;
@@ -174,12 +184,21 @@ bool locks_are_steady(const struct locks *locks)
     return locks->registry == NULL || locks->registry->is_open;
 }
 
+/* In the order of LOCKS_ALGORITHM_NAMES: with guards, and as printed. */
+static const struct mutex_algorithm *const algorithms[][2] = {
+    {&token_ring_mutex, &circulating_token_mutex},
+    {&central_mutex, &central_mutex},
+    {&voting_mutex, &voting_mutex},
+    {&ricart_agrawala_mutex, &ricart_agrawala_mutex},
+};
+
+/* One without a handler is an algorithm's. */
 static const struct {
     const char *name;
     void (*receive)(struct locks *locks, node_id from, struct reader *in);
 } routes[] = {
 #define ROUTE(type, ...) [(type)-MESSAGE_MUTEX] = {__VA_ARGS__}
-    ROUTE(MUTEX_TOKEN, "token", token_ring_on_token),
+    ROUTE(MUTEX_TOKEN, .name = "token"),
     ROUTE(MUTEX_WANT, "want", registry_on_want),
     ROUTE(MUTEX_PROGRESS, "progress", registry_on_progress),
     ROUTE(MUTEX_TOO_MANY, "too-many", grants_on_too_many),
@@ -192,6 +211,17 @@ static const struct {
     ROUTE(MUTEX_CHANGE, "change", grants_on_change),
     ROUTE(MUTEX_CHANGED, "changed", locks_on_changed),
     ROUTE(MUTEX_RELAY, "relay", mutex_on_relay),
+    ROUTE(MUTEX_GRANT, "grant", token_on_grant),
+    ROUTE(MUTEX_RELEASE, "release", token_on_release),
+    ROUTE(MUTEX_RENEW_VIEW, "renew-view", registry_on_renew_view),
+    ROUTE(MUTEX_REQUEST, .name = "request"),
+    ROUTE(MUTEX_REPLY, .name = "reply"),
+    ROUTE(MUTEX_ASK_VOTE, .name = "ask-vote"),
+    ROUTE(MUTEX_VOTE, .name = "vote"),
+    ROUTE(MUTEX_NO_VOTE, .name = "no-vote"),
+    ROUTE(MUTEX_RETURN_VOTE, .name = "return-vote"),
+    ROUTE(MUTEX_VOTE_FREE, .name = "vote-free"),
+    ROUTE(MUTEX_INQUIRE, .name = "inquire"),
 #undef ROUTE
 };
 
@@ -204,8 +234,11 @@ const char *locks_message_name(uint8_t type)
 void locks_receive(struct locks *locks, node_id from, struct slice message)
 {
     size_t route = (size_t)message.data[0] - MESSAGE_MUTEX;
-    if (route < COUNT_OF(routes)) {
-        struct reader in = codec_reader(slice_after(message, 1));
+    struct reader in = codec_reader(slice_after(message, 1));
+    const struct mutex_algorithm *algorithm = locks->algorithm;
+    bool is_taken =
+        algorithm->receive != NULL && algorithm->receive(locks, message.data[0], from, &in);
+    if (!is_taken && route < COUNT_OF(routes) && routes[route].receive != NULL) {
         routes[route].receive(locks, from, &in);
     }
 }
@@ -221,7 +254,9 @@ static void on_role_changed(void *context)
 {
     struct locks *locks = context;
     registry_close(locks);
-    if (election_leader(locks->election) == locks->env->self) {
+    locks->permit_until_ns = 0;
+    locks->permit_asked_ns = MIN(locks->permit_asked_ns, env_now_ns(locks->env) - TICK_NS);
+    if (election_is_in_office(locks->election)) {
         registry_open(locks);
     }
 }
@@ -232,12 +267,15 @@ static void on_recorded(void *context)
 }
 
 struct locks *locks_create(struct env *env, struct membership *membership,
-                           struct election *election)
+                           struct election *election, unsigned algorithm, bool is_textbook)
 {
     struct locks *locks = memory_zeroed(1, sizeof *locks);
     locks->env = env;
     locks->membership = membership;
     locks->election = election;
+    locks->algorithm = algorithms[algorithm][is_textbook];
+    locks->is_guarded = !is_textbook;
+    locks->block.end = is_textbook ? UINT64_MAX : 0;
     /* An answer meant for an earlier process then matches nothing. */
     locks->last_number = (uint64_t)env->incarnation << 40;
     election_observe(

@@ -26,8 +26,11 @@ typedef void locks_done(void *context, enum locks_outcome outcome, uint64_t fenc
 struct locks;
 struct locks_request;
 
+#define LOCKS_ALGORITHM_NAMES "token-ring|central|voting|ricart-agrawala"
+
+/* `algorithm` is a place among those names. */
 struct locks *locks_create(struct env *env, struct membership *membership,
-                           struct election *election);
+                           struct election *election, unsigned algorithm, bool is_textbook);
 void locks_destroy(struct locks *locks);
 void locks_receive(struct locks *locks, node_id from, struct slice message);
 const char *locks_message_name(uint8_t type);

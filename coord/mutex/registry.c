@@ -7,6 +7,7 @@
 enum {
     /* Laps are numbered from blocks that the ledger records. Fences below 2^53 allow 2^43 laps. */
     LAP_BLOCK = 1 << 16,
+    ARBITER_BLOCK = 1 << 20,
 };
 
 struct registry *registry_of(const struct locks *locks)
@@ -67,6 +68,7 @@ static void free_entry(struct entry *entry)
     set_queued(entry, false);
     env_stop_timer(entry->locks->env, &entry->timer);
     table_remove(&entry->locks->registry->entries, &entry->by_name);
+    ARRAY_FREE(&entry->arrivals);
     free(entry);
 }
 
@@ -75,8 +77,10 @@ void registry_token_is_out(struct entry *entry, uint64_t lap, node_id at)
     struct locks *locks = entry->locks;
     entry->lap = lap;
     entry->last_served = at;
-    env_start_timer(locks->env, &entry->timer,
-                    TOKEN_SILENCE_NS + 3 * membership_round_trip_ns(locks->membership, at));
+    if (locks->is_guarded) {
+        env_start_timer(locks->env, &entry->timer,
+                        TOKEN_SILENCE_NS + 3 * membership_round_trip_ns(locks->membership, at));
+    }
 }
 
 /* 0 if the next block has yet to be recorded. */
@@ -84,6 +88,9 @@ static uint64_t take_lap(struct locks *locks)
 {
     struct registry *registry = locks->registry;
     uint64_t ceiling = election_ledger(locks->election)->ceiling;
+    if (!locks->is_guarded) {
+        return registry->next_lap++;
+    }
     if (election_recorded(locks->election) >= registry->ceiling_index) {
         registry->recorded_ceiling = ceiling;
     }
@@ -94,31 +101,77 @@ static uint64_t take_lap(struct locks *locks)
     return registry->next_lap < registry->recorded_ceiling ? registry->next_lap++ : 0;
 }
 
+struct lap_block registry_block(struct locks *locks)
+{
+    struct registry *registry = locks->registry;
+    if (registry->is_open && !mutex_is_current(locks, registry->block.view)) {
+        registry->block = (struct lap_block){.view = mutex_view_id(locks)};
+        if (locks->algorithm->leave != NULL && registry->entries.count == 0) {
+            registry->block.first = registry->next_lap;
+            registry->block.end = registry->next_lap += ARBITER_BLOCK;
+            ledger_put_ceiling(&registry->changes,
+                               MAX(registry->next_lap, election_ledger(locks->election)->ceiling));
+            registry->block_index = registry->ceiling_index = registry_record(locks);
+        }
+    }
+    bool is_settled =
+        registry->is_open && election_recorded(locks->election) >= registry->block_index;
+    return is_settled ? registry->block : (struct lap_block){0};
+}
+
+static node_id lend_in_order(struct entry *entry, const struct node_set *ready, struct token *token)
+{
+    node_id first = NODE_NONE;
+    size_t kept = 0;
+    for (size_t i = 0; i < entry->arrivals.count; i++) {
+        node_id id = entry->arrivals.items[i];
+        if (first == NODE_NONE && node_set_has(ready, id)) {
+            first = id;
+            node_set_remove(&entry->wanters, id);
+        } else if (node_set_has(&entry->wanters, id)) {
+            entry->arrivals.items[kept++] = id;
+        }
+    }
+    entry->arrivals.count = kept;
+    token->kind = TOKEN_LENT;
+    token_put(entry->locks, MUTEX_GRANT, entry->by_name.key, token);
+    return first;
+}
+
 static bool begin_lap(struct entry *entry)
 {
     struct locks *locks = entry->locks;
-    struct node_set ready = node_set_intersection(&entry->wanters, &locks->registry->permitted);
-    node_id first = node_set_next_around(&ready, entry->last_served);
-    uint64_t lap = first != NODE_NONE ? take_lap(locks) : 0;
-    if (lap == 0) {
+    struct node_set ready =
+        locks->is_guarded ? node_set_intersection(&entry->wanters, &locks->registry->permitted)
+                          : entry->wanters;
+    struct token token = {.view = mutex_view_id(locks),
+                          .lap = node_set_is_empty(&ready) ? 0 : take_lap(locks)};
+    if (token.lap == 0) {
         return false;
     }
-    token_ring_send(locks, entry->by_name.key,
-                    &(struct token){.view = mutex_view_id(locks), .lap = lap}, first);
-    registry_token_is_out(entry, lap, first);
-    /* Those that it passes will say so if they still want it. */
-    struct node_set behind = node_set_range(1, first - 1);
-    entry->on_route = node_set_difference(&entry->wanters, &behind);
-    entry->wanters = node_set_intersection(&entry->wanters, &behind);
+    node_id first = (locks->algorithm->send_out != NULL ? locks->algorithm->send_out
+                                                        : lend_in_order)(entry, &ready, &token);
+    mutex_send(locks, first);
+    registry_token_is_out(entry, token.lap, first);
     return true;
+}
+
+static void add_wanters(struct entry *entry, const struct node_set *nodes)
+{
+    NODE_SET_FOREACH (id, nodes) {
+        if (!node_set_has(&entry->wanters, id) && entry->locks->algorithm->send_out == NULL) {
+            ARRAY_PUSH(&entry->arrivals, id);
+        }
+        node_set_add(&entry->wanters, id);
+    }
 }
 
 void registry_cut_lap_short(struct entry *entry, node_id at, const struct node_set *wanted_by)
 {
     struct node_set passed = node_set_range(1, at);
     struct node_set unserved = node_set_difference(&entry->on_route, &passed);
-    entry->wanters = node_set_union(&entry->wanters, &unserved);
-    entry->wanters = node_set_union(&entry->wanters, wanted_by);
+    add_wanters(entry, &unserved);
+    add_wanters(entry, wanted_by);
     entry->lap = 0;
     entry->is_carried = false;
     entry->last_served = at;
@@ -134,7 +187,8 @@ void registry_advance(struct entry *entry)
     entry->wanters =
         node_set_intersection(&entry->wanters, &election_view(locks->election)->members);
     /* Until a lease's end is recorded, the next leader could bring it back. */
-    bool is_recorded = election_recorded(locks->election) >= MAX(entry->index, 1);
+    bool is_recorded =
+        !locks->is_guarded || election_recorded(locks->election) >= MAX(entry->index, 1);
     if (is_recorded && node_set_is_empty(&entry->wanters)) {
         free_entry(entry);
     } else {
@@ -154,7 +208,7 @@ void registry_advance_queue(struct locks *locks)
 
 void registry_on_want(struct locks *locks, node_id from, struct reader *in)
 {
-    struct registry *registry = registry_of(locks);
+    struct registry *registry = locks->registry;
     struct slice name = mutex_get_name(in);
     if (registry == NULL || !codec_finished(in)) {
         return;
@@ -165,8 +219,18 @@ void registry_on_want(struct locks *locks, node_id from, struct reader *in)
         return;
     }
     struct entry *entry = registry_enter(locks, name);
-    node_set_add(&entry->wanters, from);
+    struct node_set asker = node_set_range(from, from);
+    add_wanters(entry, &asker);
     registry_advance(entry);
+}
+
+void registry_on_renew_view(struct locks *locks, node_id from, struct reader *in)
+{
+    (void)from;
+    if (locks->is_guarded && locks->registry != NULL &&
+        mutex_is_current(locks, mutex_get_view_id(in))) {
+        election_renew_view(locks->election);
+    }
 }
 
 void registry_on_progress(struct locks *locks, node_id from, struct reader *in)
@@ -189,7 +253,7 @@ void registry_token_returned(struct locks *locks, struct slice name, const struc
     entry->lap = 0;
     entry->last_served = entry->is_carried ? entry->last_served : NODE_NONE;
     entry->is_carried = false;
-    entry->wanters = node_set_union(&entry->wanters, &token->wanted_by);
+    add_wanters(entry, &token->wanted_by);
     registry_advance(entry);
 }
 
@@ -199,18 +263,20 @@ void registry_view_changed(struct locks *locks)
     if (registry == NULL) {
         return;
     }
-    registry->is_open = false;
-    registry->reported = (struct node_set){0};
+    /* Without guards, only a token whose holder is out of reach is taken back, and at once. */
+    const struct node_set *members = &election_view(locks->election)->members;
     for (struct table_entry *found = registry->entries.oldest; found != NULL;
          found = found->newer) {
         struct entry *entry = CONTAINER_OF(found, struct entry, by_name);
-        if (entry->lap != 0) {
+        if (entry->lap != 0 && (locks->is_guarded || !node_set_has(members, entry->last_served))) {
             entry->lap = 0;
             entry->is_carried = false;
             env_stop_timer(locks->env, &entry->timer);
             set_queued(entry, true);
         }
     }
+    registry->is_open = false;
+    registry->reported = (struct node_set){0};
     grantors_review(locks);
 }
 

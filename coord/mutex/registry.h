@@ -8,6 +8,8 @@ struct entry {
     struct table_entry by_name;
     struct locks *locks;
     struct node_set wanters;
+    ARRAY(node_id)
+    arrivals; /* the same in order of asking, where tokens are lent; some may have left */
     struct node_set on_route; /* the wanters that the latest lap set out to serve */
     node_id last_served;      /* the next lap goes on from there if the last was cut short */
     uint64_t lap;             /* of the token that is out, or 0 */
@@ -55,6 +57,9 @@ struct registry {
     uint64_t next_lap;
     uint64_t recorded_ceiling;
     uint64_t ceiling_index;
+    uint64_t leader_index; /* at which the ledger names this leader */
+    struct lap_block block;
+    uint64_t block_index;
 };
 
 /* registry.c */
@@ -75,6 +80,9 @@ void registry_advance_queue(struct locks *locks);
 void registry_view_changed(struct locks *locks);
 void registry_recorded(struct locks *locks);
 void registry_token_returned(struct locks *locks, struct slice name, const struct token *token);
+/* The block of this view, or one of no view while that is not settled. */
+struct lap_block registry_block(struct locks *locks);
+void registry_on_renew_view(struct locks *locks, node_id from, struct reader *in);
 void registry_on_want(struct locks *locks, node_id from, struct reader *in);
 void registry_on_progress(struct locks *locks, node_id from, struct reader *in);
 

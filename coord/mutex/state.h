@@ -1,10 +1,11 @@
 /*
  * One node's part in locking, shared by the files of this folder and by nothing else.
  *
- * A token belongs to one view. When the view changes every token is void, and the leader makes new
- * ones once each node that may grant has reported its grants or has been waited out. That wait is
- * bounded, because a node grants only while it has a fresh permit, and only up to the horizon.
- * Longer leases are kept by the leader, in the ledger.
+ * An algorithm brings a lock's token to a node that has waiters, and the node makes one grant with
+ * it. The guards are the same for all. A token belongs to one view. When the view changes every
+ * token is void, and there are new ones once each node that may grant has reported its grants to
+ * the leader or has been waited out. That wait is bounded, because a node grants only while it has
+ * a fresh permit, and only up to the horizon. Longer leases are kept by the leader, in the ledger.
  */
 #pragma once
 
@@ -14,7 +15,7 @@
 #include <sys/queue.h>
 
 /* After a node dies nobody is granted anything for this long. */
-#define HORIZON_NS (500 * MILLISECOND)
+#define HORIZON_NS (300 * MILLISECOND)
 /* From when it was asked for. It outlasts a round trip of 300 ms and one lost request. */
 #define PERMIT_NS (600 * MILLISECOND)
 /* How often anything unanswered is repeated. */
@@ -34,6 +35,17 @@ enum mutex_message {
     MUTEX_CHANGE,
     MUTEX_CHANGED,
     MUTEX_RELAY,
+    MUTEX_GRANT,
+    MUTEX_RELEASE,
+    MUTEX_RENEW_VIEW,
+    MUTEX_REQUEST,
+    MUTEX_REPLY,
+    MUTEX_ASK_VOTE,
+    MUTEX_VOTE,
+    MUTEX_NO_VOTE,
+    MUTEX_RETURN_VOTE,
+    MUTEX_VOTE_FREE,
+    MUTEX_INQUIRE,
 };
 
 struct view_id {
@@ -41,8 +53,14 @@ struct view_id {
     uint64_t number;
 };
 
-/* A token makes one lap of the view, in rising order of id, and returns to the leader. */
+enum token_kind {
+    TOKEN_ON_LAP, /* the algorithm passes it on */
+    TOKEN_LENT,   /* it goes straight back to the leader */
+    TOKEN_OWN,    /* this node made it, having won the right to, and it ends with the grant */
+};
+
 struct token {
+    enum token_kind kind;
     struct view_id view;
     uint64_t lap;
     struct node_set wanted_by; /* the nodes that it has served and that have more waiters */
@@ -107,15 +125,54 @@ struct lock {
     TAILQ_HEAD(, locks_request) waiters;
     unsigned waiter_count;
     struct timer tick;
+    int64_t tick_ns;
 
     bool has_token;
     struct token token;
     int64_t token_since_ns;
-    bool ends_lap;  /* it was carried into this view, and goes straight to the leader */
     uint64_t fence; /* of the running grant, or 0 */
     int64_t until_ns;
     struct claim claim;
+    bool has_asked;   /* the leader for the token */
+    bool has_right;   /* see arbiter.h */
+    bool must_repeat; /* without guards, requests are repeated only when the view has changed */
+    void *state;      /* the algorithm's, zeroed at first */
     uint8_t name[];
+};
+
+struct entry;
+
+/* Only `want` is needed. */
+struct mutex_algorithm {
+    size_t state_bytes;
+    /* The lock has waiters and no token. Called again at each tick. */
+    void (*want)(struct lock *lock, bool may_repeat);
+    /* Passes on a token that is on a lap. */
+    void (*pass)(struct lock *lock);
+    /* Gives up the right, or the asking for it. Only an arbiter has this. */
+    void (*leave)(struct lock *lock);
+    /* At each tick, and with `is_tick` false just to ask: true while it needs its state. */
+    bool (*tend)(struct lock *lock, bool is_tick);
+    /* Frees and zeroes its state, telling nobody. */
+    void (*forget)(struct lock *lock);
+    /* Sees each message first. False leaves it to the shared handlers. */
+    bool (*receive)(struct locks *locks, enum mutex_message type, node_id from, struct reader *in);
+    /* On the leader: sends the token out, to one of `ready`, whom it returns. Otherwise it is lent
+     * in order of asking. */
+    node_id (*send_out)(struct entry *entry, const struct node_set *ready, struct token *token);
+};
+
+extern const struct mutex_algorithm token_ring_mutex;
+extern const struct mutex_algorithm circulating_token_mutex;
+extern const struct mutex_algorithm central_mutex;
+extern const struct mutex_algorithm voting_mutex;
+extern const struct mutex_algorithm ricart_agrawala_mutex;
+
+/* The laps from which nodes may number tokens of their own in one view: none if `end` is 0. */
+struct lap_block {
+    struct view_id view;
+    uint64_t first;
+    uint64_t end;
 };
 
 struct registry;
@@ -129,12 +186,23 @@ struct locks {
     uint64_t last_number;
     int64_t permit_until_ns;
     int64_t permit_asked_ns;
-    bool has_passed_token;     /* in this view */
+    const struct mutex_algorithm *algorithm;
+    bool is_guarded;
+    bool has_passed_token; /* in this view */
+
+    /* For arbiters. */
+    uint64_t clock;    /* Lamport time */
+    uint64_t last_lap; /* the highest that this node has heard of */
+    struct lap_block block;
+    struct view_id first_view; /* that this process heard of */
+    bool right_awaits_permit;
+
     struct registry *registry; /* while this node leads */
 };
 
 /* wire.c */
 struct view_id mutex_view_id(const struct locks *locks);
+bool view_id_equal(struct view_id a, struct view_id b);
 bool mutex_is_current(const struct locks *locks, struct view_id view);
 void mutex_put_view_id(struct buffer *out, struct view_id view);
 struct view_id mutex_get_view_id(struct reader *in);
@@ -146,6 +214,7 @@ void mutex_put_changed(struct env *env, uint64_t number, bool done);
 /* These send the outgoing message: through the leader if there is no direct way. */
 void mutex_send(struct locks *locks, node_id to);
 void mutex_send_to_leader(struct locks *locks);
+void mutex_doubt_all(struct locks *locks, const struct node_set *nodes);
 void mutex_on_relay(struct locks *locks, node_id from, struct reader *in);
 void mutex_emit(struct locks *locks, enum event_kind kind, struct slice name, uint64_t fence,
                 int64_t until_ns);
@@ -161,8 +230,12 @@ void lock_free(struct lock *lock);
 /* Sets its timer, or frees it if nothing is left. */
 void lock_settle(struct lock *lock);
 void lock_ask_permit(struct locks *locks);
-/* With the token in hand. False if there is no waiter or no permit. */
-bool lock_grant_next(struct lock *lock);
+bool lock_has_permit(const struct locks *locks);
+bool lock_lease_is_long(const struct locks *locks, int64_t lease_ns);
+/* Seeks the token, if there are waiters and it is not here. */
+void lock_want(struct lock *lock, bool may_repeat);
+/* False, not keeping the token, if it cannot be used. */
+bool lock_take_token(struct lock *lock, const struct token *token);
 void grants_view_changed(struct locks *locks);
 void grants_on_permit(struct locks *locks, node_id from, struct reader *in);
 void grants_on_ask_report(struct locks *locks, node_id from, struct reader *in);
@@ -170,9 +243,16 @@ void grants_on_claimed(struct locks *locks, node_id from, struct reader *in);
 void grants_on_change(struct locks *locks, node_id from, struct reader *in);
 void grants_on_too_many(struct locks *locks, node_id from, struct reader *in);
 
-/* token_ring.c */
-void token_ring_want(struct lock *lock);
-void token_ring_pass(struct lock *lock);
-void token_ring_tick(struct lock *lock);
-void token_ring_send(struct locks *locks, struct slice name, const struct token *token, node_id to);
-void token_ring_on_token(struct locks *locks, node_id from, struct reader *in);
+/* token.c: tokens that come from the leader. */
+void token_want(struct lock *lock, bool may_repeat);
+void token_put(struct locks *locks, enum mutex_message type, struct slice name,
+               const struct token *token);
+/* False if it is malformed, or of another view. */
+bool token_get(struct locks *locks, struct reader *in, struct slice *name, struct token *token);
+/* Tells the leader now and then that the token is not lost. */
+void token_report(struct locks *locks, struct slice name, struct token *token);
+void token_count_time_held(struct lock *lock);
+/* Sends on the one in hand. */
+void token_give_up(struct lock *lock);
+void token_on_grant(struct locks *locks, node_id from, struct reader *in);
+void token_on_release(struct locks *locks, node_id from, struct reader *in);

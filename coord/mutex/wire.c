@@ -7,10 +7,14 @@ struct view_id mutex_view_id(const struct locks *locks)
     return (struct view_id){view->epoch, view->number};
 }
 
+bool view_id_equal(struct view_id a, struct view_id b)
+{
+    return a.epoch == b.epoch && a.number == b.number;
+}
+
 bool mutex_is_current(const struct locks *locks, struct view_id view)
 {
-    struct view_id own = mutex_view_id(locks);
-    return view.epoch == own.epoch && view.number == own.number;
+    return !locks->is_guarded || view_id_equal(view, mutex_view_id(locks));
 }
 
 void mutex_put_view_id(struct buffer *out, struct view_id view)
@@ -77,7 +81,7 @@ void mutex_send(struct locks *locks, node_id to)
     struct env *env = locks->env;
     /* The leader relays only within its view, which a node that has just started has yet to join.
      */
-    if (node_set_has(membership_reachable(locks->membership), to) ||
+    if (!locks->is_guarded || node_set_has(membership_reachable(locks->membership), to) ||
         !node_set_has(&election_view(locks->election)->members, to)) {
         env_send(env, to);
         return;
@@ -85,20 +89,33 @@ void mutex_send(struct locks *locks, node_id to)
     struct buffer inner = {0};
     buffer_append(&inner, buffer_slice(&env->outgoing));
     struct buffer *out = env_begin_message(env, MUTEX_RELAY);
+    codec_put_varint(out, env->self);
     codec_put_varint(out, to);
     buffer_append(out, buffer_slice(&inner));
     buffer_free(&inner);
     mutex_send_to_leader(locks);
 }
 
+void mutex_doubt_all(struct locks *locks, const struct node_set *nodes)
+{
+    NODE_SET_FOREACH (id, nodes) {
+        membership_doubt(locks->membership, id);
+    }
+}
+
 void mutex_on_relay(struct locks *locks, node_id from, struct reader *in)
 {
-    (void)from;
+    struct slice whole = in->rest;
+    node_id origin = node_id_decode(in);
     node_id to = node_id_decode(in);
-    uint8_t type = codec_get_u8(in);
-    if (node_set_has(&election_view(locks->election)->members, to) &&
-        (type == MUTEX_TOKEN || type == MUTEX_CHANGE || type == MUTEX_CHANGED)) {
-        buffer_append(env_begin_message(locks->env, type), in->rest);
+    if (in->rest.size == 0 || in->rest.data[0] == MUTEX_RELAY ||
+        !node_set_has(election_members(locks->election), origin)) {
+        return;
+    }
+    if (to == locks->env->self) {
+        locks_receive(locks, origin, in->rest);
+    } else if (from == origin && node_set_has(&election_view(locks->election)->members, to)) {
+        buffer_append(env_begin_message(locks->env, MUTEX_RELAY), whole);
         env_send(locks->env, to);
     }
 }

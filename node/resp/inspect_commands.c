@@ -50,6 +50,12 @@ static void run_probe(const struct resp_call *call)
     resp_write_ok(resp_call_reply(call));
 }
 
+static void run_elect(const struct resp_call *call)
+{
+    coord_force_election(call->server->coord);
+    resp_write_ok(resp_call_reply(call));
+}
+
 /* The identity is known to the launcher and the nodes alone. */
 static void run_plan(const struct resp_call *call)
 {
@@ -68,6 +74,7 @@ static void run_plan(const struct resp_call *call)
 const struct resp_command resp_inspect_commands[] = {
     {"locks", run_locks, -1, 0, RESP_NO_KEYS, "[name]", "The locks that this node knows of"},
     {"probe", run_probe, 1, 0, RESP_NO_KEYS, "", "Have this node test its links now"},
+    {"elect", run_elect, 1, 0, RESP_NO_KEYS, "", "Have this node start an election"},
     {"ringplan", run_plan, 3, 0, RESP_NO_KEYS, "identity plan",
      "For the launcher: a step of a ring change"},
     {0},
