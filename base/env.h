@@ -6,6 +6,10 @@
  * An env calls its node from one thread, in turns. A turn delivers what has arrived, fires the
  * timers that are due, and ends with the deferred tasks. No env function calls back into the node
  * before it returns.
+ *
+ * A node's own time is that of `env_now_ns`, its timers and its events. It runs `slowness` times
+ * slower than the real time of the `now_ns` operation, so what a node is told or tells in real
+ * time must be converted.
  */
 #pragma once
 
@@ -99,27 +103,63 @@ struct env {
     node_id self;
     /* At least 1, and higher at every start of this node, even if its disk was lost. */
     uint32_t incarnation;
+    int64_t slowness; /* up to ENV_SLOWNESS_MAX; 0 counts as 1 */
     struct random random;
     struct timer_heap timers;
     struct timer_heap deferred;
     struct buffer outgoing;
 };
 
-/* An incarnation fits in this many bits. */
 enum {
-    ENV_INCARNATION_BITS = 24
+    /* An incarnation fits in this many bits. */
+    ENV_INCARNATION_BITS = 24,
+    ENV_SLOWNESS_MAX = 1000,
 };
 
 /* For implementations. */
 void env_init(struct env *env, const struct env_operations *operations, node_id self,
               uint32_t incarnation, uint64_t seed);
 void env_free(struct env *env);
-/* Fires the timers due at `now_ns`, then runs deferred tasks until none is left. */
+/* Fires the timers due at the real time `now_ns`, then runs deferred tasks until none is left. */
 void env_finish_turn(struct env *env, int64_t now_ns);
+
+/* A time or a duration of the node's own, in real time. What is too far off becomes NEVER. */
+static inline int64_t env_to_real_ns(const struct env *env, int64_t own_ns)
+{
+    int64_t real_ns = own_ns;
+    if (env->slowness > 1 && __builtin_mul_overflow(own_ns, env->slowness, &real_ns)) {
+        return own_ns > 0 ? NEVER : -NEVER;
+    }
+    return real_ns;
+}
+
+static inline int64_t env_from_real_ns(const struct env *env, int64_t real_ns)
+{
+    return env->slowness > 1 && real_ns != NEVER ? real_ns / env->slowness : real_ns;
+}
+
+/* The real time that a link layer adds to each message between nodes. */
+static inline int64_t env_link_latency_ns(const struct env *env)
+{
+    return env->slowness > 1 ? env->slowness * MILLISECOND : 0;
+}
+
+/* For implementations: the event as the outside world is told it. */
+static inline struct event env_real_event(const struct env *env, const struct event *event)
+{
+    struct event real = *event;
+    real.until_ns = env_to_real_ns(env, event->until_ns);
+    return real;
+}
+
+static inline int64_t env_real_now_ns(struct env *env)
+{
+    return env->operations->now_ns(env);
+}
 
 static inline int64_t env_now_ns(struct env *env)
 {
-    return env->operations->now_ns(env);
+    return env_from_real_ns(env, env_real_now_ns(env));
 }
 
 static inline int64_t env_wall_ns(struct env *env)
@@ -127,9 +167,14 @@ static inline int64_t env_wall_ns(struct env *env)
     return env->operations->wall_ns(env);
 }
 
+static inline void env_start_real_timer_at(struct env *env, struct timer *timer, int64_t real_ns)
+{
+    timer_start(&env->timers, timer, real_ns);
+}
+
 static inline void env_start_timer_at(struct env *env, struct timer *timer, int64_t deadline_ns)
 {
-    timer_start(&env->timers, timer, deadline_ns);
+    env_start_real_timer_at(env, timer, env_to_real_ns(env, deadline_ns));
 }
 
 /* Long work goes on in steps with a delay of at least 1, which lets input in between them. */

@@ -26,5 +26,5 @@ struct event {
     const char *text; /* one printable line */
     struct slice name;
     uint64_t number;
-    int64_t until_ns; /* on the monotonic clock */
+    int64_t until_ns; /* in the node's own time; its env passes it on in real time */
 };

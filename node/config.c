@@ -11,6 +11,7 @@ struct cluster_config cluster_config_default(unsigned node_count)
         .read_quorum = 2,
         .write_quorum = 2,
         .vnodes = 256,
+        .slowness = 1,
         .fsync = true,
     };
     for (size_t i = 0; i < COUNT_OF(config.weights); i++) {

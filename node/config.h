@@ -22,6 +22,7 @@ struct cluster_config {
     unsigned election;
     unsigned mutex;
     bool is_textbook;
+    unsigned slowness; /* see struct env */
     bool strict_quorum;
     bool fsync;
     /* The data is thrown away at the end, so not even the vote file is synced. */

@@ -121,6 +121,7 @@ static bool create_parts(struct node *node, const struct node_options *options, 
 struct node *node_create(struct env *env, const struct node_options *options,
                          struct env_handler *handler, struct error *error)
 {
+    env->slowness = options->config->slowness;
     struct node *node = memory_allocate(sizeof *node);
     *node = (struct node){.env = env, .plan = plan_copy(options->plan)};
     if (!create_parts(node, options, error)) {
@@ -154,6 +155,7 @@ struct node_report node_report(struct node *node)
         .has_confirmed_voters = coord_has_confirmed_voters(node->coord),
         .store = dynamo_status(node->dynamo),
     };
+    report.store.oldest_write_ns = env_to_real_ns(node->env, report.store.oldest_write_ns);
     report.busy = report.store.busy || !coord_is_steady(node->coord);
     return report;
 }

@@ -17,7 +17,7 @@ struct node_options {
     bool cold_start;
 };
 
-/* What a driver may know of a node. It holds no pointers. */
+/* What a driver may know of a node. It holds no pointers, and its times are real. */
 struct node_report {
     struct node_set reachable;
     struct coord_leader leader;

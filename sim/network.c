@@ -106,6 +106,7 @@ void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct sl
         lane = ENV_LANE_BULK;
         verdict.delay_ns += BULK_LATENCY_NS + (int64_t)message.size * BULK_BYTE_NS;
     }
+    verdict.delay_ns += to != sender->id ? env_link_latency_ns(env) : 0;
     int64_t arrival_ns = sim_arrival_ns(world, verdict.delay_ns);
     int64_t *last_ns = &receiver->last_arrival_ns[sender->id][lane];
     *last_ns = MAX(*last_ns, arrival_ns);
@@ -180,6 +181,7 @@ static void hurry_inbox(struct sim_node *node, int64_t arrival_ns)
 void sim_hurry_messages(struct sim_world *world)
 {
     for (node_id id = 1; id <= (node_id)world->options.node_count; id++) {
-        hurry_inbox(&world->nodes[id], world->now_ns + HURRIED_NS);
+        struct sim_node *node = &world->nodes[id];
+        hurry_inbox(node, world->now_ns + env_link_latency_ns(&node->env) + HURRIED_NS);
     }
 }

@@ -26,7 +26,8 @@ static void emit(struct env *env, const struct event *event)
                slice_of_text(event->text != NULL ? event->text : ""));
     const struct sim_options *options = &node->world->options;
     if (options->event != NULL) {
-        options->event(options->context, node->id, event);
+        struct event real = env_real_event(env, event);
+        options->event(options->context, node->id, &real);
     }
 }
 

@@ -96,6 +96,7 @@ struct history_cluster {
     bool textbook; /* epochs are plain counters */
     bool simulated;
     uint64_t seed;
+    bool slowed; /* by --slow, and so impaired from the start */
 };
 
 /* A zeroed history is empty. Its lists may be in any order. */

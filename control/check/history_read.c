@@ -257,11 +257,12 @@ static bool read_cluster(struct reading *reading)
     int replicas = 0;
     int r = 0;
     int w = 0;
-    int flags[4] = {0};
+    int flags[5] = {0};
     const char *seed = "0";
-    if (!unpack(reading, reading->entry, "{s:i, s:i, s:i, s:i, s?b, s?b, s?b, s?b, s?s}", "nodes",
-                &nodes, "replicas", &replicas, "r", &r, "w", &w, "strict", &flags[0], "fsync",
-                &flags[1], "textbook", &flags[2], "simulated", &flags[3], "seed", &seed)) {
+    if (!unpack(reading, reading->entry, "{s:i, s:i, s:i, s:i, s?b, s?b, s?b, s?b, s?s, s?b}",
+                "nodes", &nodes, "replicas", &replicas, "r", &r, "w", &w, "strict", &flags[0],
+                "fsync", &flags[1], "textbook", &flags[2], "simulated", &flags[3], "seed", &seed,
+                "slowed", &flags[4])) {
         return false;
     }
     if (nodes < 1 || nodes > NODE_ID_MAX || MIN(r, w) < 1 || MAX(r, w) > replicas) {
@@ -273,6 +274,7 @@ static bool read_cluster(struct reading *reading)
         (unsigned)nodes, (unsigned)replicas, (unsigned)r,
         (unsigned)w,     flags[0] != 0,      flags[1] != 0,
         flags[2] != 0,   flags[3] != 0,      strtoull(seed, NULL, 10),
+        flags[4] != 0,
     };
     return true;
 }

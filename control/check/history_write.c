@@ -81,11 +81,11 @@ static json_t *fault_json(const struct fault *fault)
 
 static json_t *cluster_json(const struct history_cluster *cluster)
 {
-    return json_pack("{s:i, s:i, s:i, s:i, s:i, s:b, s:b, s:b, s:b, s:o}", "format", HISTORY_FORMAT,
-                     "nodes", cluster->nodes, "replicas", cluster->replicas, "r",
+    return json_pack("{s:i, s:i, s:i, s:i, s:i, s:b, s:b, s:b, s:b, s:b, s:o}", "format",
+                     HISTORY_FORMAT, "nodes", cluster->nodes, "replicas", cluster->replicas, "r",
                      cluster->read_quorum, "w", cluster->write_quorum, "strict", cluster->strict,
                      "fsync", cluster->fsync, "textbook", cluster->textbook, "simulated",
-                     cluster->simulated, "seed",
+                     cluster->simulated, "slowed", cluster->slowed, "seed",
                      json_sprintf("%llu", (unsigned long long)cluster->seed));
 }
 

@@ -146,6 +146,7 @@ void judge_init(struct judge *judge, const struct history *history, struct verdi
     *judge = (struct judge){
         .history = history, .verdict = verdict, .most_members = history->cluster.nodes};
     judge->beginning.command = "start";
+    judge->beginning.impaired = history->cluster.slowed;
     judge->beginning.members = judge->beginning.running =
         node_set_range(1, (node_id)history->cluster.nodes);
     find_eras(judge);

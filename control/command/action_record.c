@@ -28,7 +28,8 @@ static bool is_impaired(const struct driver *driver)
             return true;
         }
     }
-    return !node_set_is_empty(&driver->impaired_disks) || driver->view.plan.phase != PLAN_STABLE;
+    return driver->config->slowness > 1 || !node_set_is_empty(&driver->impaired_disks) ||
+           driver->view.plan.phase != PLAN_STABLE;
 }
 
 /* Nodes that are cut from the same others share one entry. */

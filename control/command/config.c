@@ -80,6 +80,7 @@ bool options_to_config(const struct options *options, struct cluster_config *con
     config->election = count_of(options, OPTION_ELECTION);
     config->mutex = count_of(options, OPTION_MUTEX);
     config->is_textbook = options->values[OPTION_TEXTBOOK].given;
+    config->slowness = count_of(options, OPTION_SLOW);
     config->temporary = options->values[OPTION_TEMP].given;
     config->fsync = options_chose(options, OPTION_FSYNC, "always") &&
                     (!config->temporary || options->values[OPTION_FSYNC].given);

@@ -88,6 +88,13 @@ static inline int64_t driver_now_ns(struct driver *driver)
     return driver->operations->now_ns(driver);
 }
 
+/* How long to wait for what takes `patience_ns` at full speed. */
+static inline int64_t driver_stretch_ns(const struct driver *driver, int64_t patience_ns)
+{
+    int64_t slowness = driver->config->slowness;
+    return MIN(patience_ns, DURATION_MAX / slowness) * slowness;
+}
+
 /* For implementations, which have set `config`. It takes the plan. */
 void driver_open_view(struct driver *driver, struct plan plan, node_id capacity);
 /* Before the nodes are ended, and after. */

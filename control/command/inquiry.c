@@ -111,7 +111,8 @@ redisReply *action_call(struct action *action, const char *const *words, int64_t
     }
     redisReply *reply = caller_answer(caller);
     if (reply == NULL) {
-        if (!caller_was_dropped(caller) && !action_is_due(action, action->asked_ns + patience_ns)) {
+        int64_t due_ns = action->asked_ns + driver_stretch_ns(action->driver, patience_ns);
+        if (!caller_was_dropped(caller) && !action_is_due(action, due_ns)) {
             return NULL;
         }
         action_fail(action, "node %u did not answer, and may or may not have done it; try again",

@@ -49,10 +49,10 @@ static bool bring_to(struct action *action, enum node_state state,
     }
     NODE_SET_FOREACH (id, &action->nodes) {
         if (!has_ended(action, id) && action->driver->view.nodes[id].state != state) {
-            return action_is_due(action, action->began_ns + SIGNAL_PATIENCE_NS) &&
+            int64_t patience_ns = driver_stretch_ns(action->driver, SIGNAL_PATIENCE_NS);
+            return action_is_due(action, action->began_ns + patience_ns) &&
                    action_fail(action, "node %u is still not %s after %s; does a debugger hold it?",
-                               id, node_state_name(state),
-                               duration_format(SIGNAL_PATIENCE_NS).text);
+                               id, node_state_name(state), duration_format(patience_ns).text);
         }
     }
     return true;

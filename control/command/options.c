@@ -1,5 +1,6 @@
 #include "control/command/options.h"
 
+#include "base/env.h"
 #include "base/require.h"
 #include "control/command/quantity.h"
 #include "control/command/selector.h"
@@ -180,6 +181,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                       .help = "how locks are granted"},
     [OPTION_TEXTBOOK] = {"--textbook",
                          .help = "elections and locks as printed, without guards: unsafe"},
+    [OPTION_SLOW] = {"--slow", NUMBER("TIMES", 1, ENV_SLOWNESS_MAX), .fallback = "1",
+                     .help = "stretch timers and links together, to watch them"},
     [OPTION_SEED] = {"--seed", NUMBER("S", 0, UINT64_MAX), .fallback = "1", .stored = true,
                      .help = "fixes the ring and every random choice"},
     [OPTION_IO] = {"--io", CHOICE("uring|epoll"), .fallback = "uring",

@@ -29,8 +29,9 @@ bool step_acquire(struct action *action)
 {
     const struct option_value *options = action->command.options.values;
     const char *name = action->command.operands[0];
-    int64_t wait_ns =
-        options[OPTION_WAIT].given ? (int64_t)options[OPTION_WAIT].number : ACQUIRE_WAIT_NS;
+    int64_t wait_ns = options[OPTION_WAIT].given
+                          ? (int64_t)options[OPTION_WAIT].number
+                          : driver_stretch_ns(action->driver, ACQUIRE_WAIT_NS);
     struct number_word lease = word_of_number((int64_t)options[OPTION_LEASE].number / MILLISECOND);
     struct number_word wait = word_of_number(wait_ns / MILLISECOND);
     redisReply *reply = action_call(action, WORDS("LOCK", name, lease.text, "WAIT", wait.text),

@@ -30,6 +30,9 @@ bool step_wait(struct action *action)
     const struct cluster_view *view = &action->driver->view;
     bool views_only = options->values[OPTION_VIEWS].given;
     int64_t timeout_ns = (int64_t)options->values[OPTION_TIMEOUT].number;
+    if (!options->values[OPTION_TIMEOUT].given) {
+        timeout_ns = driver_stretch_ns(action->driver, timeout_ns);
+    }
     /* Even the shortest wait has time for one look. */
     int64_t patience_ns = MIN(MAX(timeout_ns, SECOND), ROLL_CALL_PATIENCE_NS);
     while (prompt_if_due(action) && action_is_due(action, action->rest_until_ns) &&
@@ -48,7 +51,8 @@ bool step_wait(struct action *action)
             return action_fail(action, "not settled after %s: %s", duration_format(timeout_ns).text,
                                why.text);
         }
-        action->phase = now_ns - MAX(action->began_ns, action->poll.began_ns) >= PROMPT_INTERVAL_NS
+        action->phase = now_ns - MAX(action->began_ns, action->poll.began_ns) >=
+                                driver_stretch_ns(action->driver, PROMPT_INTERVAL_NS)
                             ? PHASE_PROMPTING
                             : PHASE_UNSETTLED;
         action_rest(action);

@@ -96,7 +96,8 @@ static bool take_answer(struct auditor *auditor, struct error *error)
         auditor->is_asking = false;
         is_sound = reply->type != REDIS_REPLY_ERROR || error_set(error, "answered %s", reply->str);
     } else if (caller_was_dropped(&auditor->caller) ||
-               driver_now_ns(driver) >= auditor->asked_ns + PATIENCE_NS) {
+               driver_now_ns(driver) >=
+                   auditor->asked_ns + driver_stretch_ns(driver, PATIENCE_NS)) {
         is_sound = error_set(error, "did not answer");
     }
     freeReplyObject(reply);
@@ -140,7 +141,8 @@ static void wake_auditor(void *context)
                   word_quote(audit->keys.items[auditor->next_key - 1]).text, error.text);
         audit->done(audit->context, error.text);
     } else if (auditor->is_asking) {
-        timer_start(audit->driver->timers, &auditor->wake, auditor->asked_ns + PATIENCE_NS);
+        timer_start(audit->driver->timers, &auditor->wake,
+                    auditor->asked_ns + driver_stretch_ns(audit->driver, PATIENCE_NS));
     } else if (--audit->busy_count > 0) {
         return;
     } else if (++audit->pass < COUNT_OF(passes)) {

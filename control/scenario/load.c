@@ -53,7 +53,7 @@ static void ask(struct client *client, int64_t patience_ns, const char *const *w
 {
     client->is_asking = true;
     client->asked_ns = driver_now_ns(client->load->driver);
-    client->due_ns = client->asked_ns + patience_ns;
+    client->due_ns = client->asked_ns + driver_stretch_ns(client->load->driver, patience_ns);
     caller_ask(&client->caller, words);
 }
 

@@ -95,7 +95,11 @@ static void begin_turn(struct player *player, const struct scenario_line *line,
     if (line != NULL) {
         scenario_command(scenario, line, &turn->command);
         /* No later line could end the fault that a change of the ring might wait for. */
-        turn->command.options.values[OPTION_TIMEOUT].given |= !line->is_background;
+        struct option_value *timeout = &turn->command.options.values[OPTION_TIMEOUT];
+        if (!timeout->given && !line->is_background) {
+            timeout->given = true;
+            timeout->number = (uint64_t)driver_stretch_ns(player->driver, (int64_t)timeout->number);
+        }
     }
     player->awaits_turn = line == NULL || !line->is_background;
     LIST_INSERT_HEAD(&player->turns, turn, link);
@@ -203,6 +207,7 @@ struct player *player_start(struct driver *driver, const struct play *play,
         .textbook = config->is_textbook,
         .simulated = driver->operations->cut_power != NULL,
         .seed = config->seed,
+        .slowed = config->slowness > 1,
     };
     LIST_INSERT_HEAD(&driver->waiters, &player->waiter, link);
     wake_soon(player);

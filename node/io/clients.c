@@ -40,7 +40,8 @@ static void go_on_closing(struct env_client *client)
         close_now(client);
     } else if (!timer_is_running(&client->linger)) {
         shutdown(client->stream.source.fd, SHUT_WR);
-        env_start_timer(client->clients->env, &client->linger, LINGER_NS);
+        struct env *env = client->clients->env;
+        env_start_timer(env, &client->linger, env_from_real_ns(env, LINGER_NS));
     }
 }
 

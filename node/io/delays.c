@@ -28,7 +28,7 @@ static void release_until(struct delay_line *line, int64_t now_ns)
     while (!STAILQ_EMPTY(&line->queue)) {
         struct held *held = STAILQ_FIRST(&line->queue);
         if (held->due_ns > now_ns) {
-            env_start_timer_at(delays->env, &line->first_due, held->due_ns);
+            env_start_real_timer_at(delays->env, &line->first_due, held->due_ns);
             return;
         }
         STAILQ_REMOVE_HEAD(&line->queue, link);
@@ -41,7 +41,19 @@ static void release_until(struct delay_line *line, int64_t now_ns)
 static void release_due(void *context)
 {
     struct delay_line *line = context;
-    release_until(line, env_now_ns(line->delays->env));
+    release_until(line, env_real_now_ns(line->delays->env));
+}
+
+/* What is held then waits no longer than a message that is sent now. */
+static void hurry(struct delay_line *line)
+{
+    struct env *env = line->delays->env;
+    int64_t now_ns = env_real_now_ns(env);
+    struct held *held;
+    STAILQ_FOREACH (held, &line->queue, link) {
+        held->due_ns = MIN(held->due_ns, now_ns + env_link_latency_ns(env));
+    }
+    release_until(line, now_ns);
 }
 
 void delays_release_ended(struct delays *delays, const struct link_faults *faults)
@@ -50,7 +62,7 @@ void delays_release_ended(struct delays *delays, const struct link_faults *fault
     for (size_t i = 0; i < count; i++) {
         if (!STAILQ_EMPTY(&delays->lines[i].queue) &&
             !link_faults_delay(faults, delays->env->self, (node_id)(i / LANE_COUNT))) {
-            release_until(&delays->lines[i], NEVER);
+            hurry(&delays->lines[i]);
         }
     }
 }
@@ -71,8 +83,8 @@ bool delays_hold(struct delays *delays, struct peer to, enum env_lane lane, stru
             memory_zeroed((delays->node_count + 1UL) * LANE_COUNT, sizeof *delays->lines);
     }
     struct held *held = memory_allocate(sizeof *held + message.size);
-    *held =
-        (struct held){.due_ns = env_now_ns(delays->env) + delay_ns, .to = to, .size = message.size};
+    *held = (struct held){
+        .due_ns = env_real_now_ns(delays->env) + delay_ns, .to = to, .size = message.size};
     memcpy(held->bytes, message.data, message.size);
     delays->held_bytes += sizeof *held + held->size;
 
@@ -80,7 +92,7 @@ bool delays_hold(struct delays *delays, struct peer to, enum env_lane lane, stru
     if (!waiting) {
         *line = (struct delay_line){delays, lane, .first_due = timer_make(release_due, line)};
         STAILQ_INIT(&line->queue);
-        env_start_timer_at(delays->env, &line->first_due, held->due_ns);
+        env_start_real_timer_at(delays->env, &line->first_due, held->due_ns);
     }
     STAILQ_INSERT_TAIL(&line->queue, held, link);
     return true;

@@ -1,4 +1,5 @@
-/* Messages that a delay fault holds back in their sender. None overtakes another in its lane. */
+/* Messages that a delay fault, or the env's slowness, holds back in their sender. None overtakes
+ * another in its lane. */
 #pragma once
 
 #include "base/link_faults.h"

@@ -96,7 +96,8 @@ static int remove_file(struct env *env, const char *name)
 
 static void emit(struct env *env, const struct event *event)
 {
-    journal_emit(&host_of(env)->journal, event);
+    struct event real = env_real_event(env, event);
+    journal_emit(&host_of(env)->journal, &real);
 }
 
 static void exit_after_turn(struct env *env, const char *failure)
@@ -284,7 +285,7 @@ static void say_farewell(struct host *host)
     links_stop(&host->links);
     clients_stop(&host->clients);
     env_log(&host->env, EVENT_DECISION, "stopping");
-    int64_t deadline_ns = clock_now_ns() + FAREWELL_NS;
+    int64_t deadline_ns = clock_now_ns() + env_link_latency_ns(&host->env) + FAREWELL_NS;
     while (clock_now_ns() < deadline_ns &&
            (!journal_flush(&host->journal) || links_have_backlog(&host->links) ||
             clients_have_backlog(&host->clients))) {

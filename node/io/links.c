@@ -68,15 +68,17 @@ void links_send(struct links *links, node_id to, enum env_lane lane, struct slic
     struct peer peer = {to, incarnation_of(links, to)};
     lane = message.size > MESSAGE_FAST_BYTES_MAX ? ENV_LANE_BULK : lane;
     const struct link_faults *faults = links_faults(links);
+    struct link_verdict verdict = {0};
     if (faults != NULL) {
-        struct link_verdict verdict =
-            link_faults_judge(faults, &segment_board(&setup->segment)->hits, &links->fault_random,
-                              setup->id, to, message.data[0]);
-        if (verdict.lost || delays_hold(&links->delays, peer, lane, message, verdict.delay_ns)) {
-            return;
-        }
+        verdict = link_faults_judge(faults, &segment_board(&setup->segment)->hits,
+                                    &links->fault_random, setup->id, to, message.data[0]);
     }
-    transmit(links, peer, lane, message);
+    int64_t delay_ns = verdict.delay_ns + env_link_latency_ns(links->delays.env);
+    bool may_be_held = faults != NULL || delay_ns > 0;
+    if (!verdict.lost &&
+        !(may_be_held && delays_hold(&links->delays, peer, lane, message, delay_ns))) {
+        transmit(links, peer, lane, message);
+    }
 }
 
 static void note_death(void *context, struct peer dead)

@@ -23,7 +23,7 @@ static void on_accept(struct loop_source *source, enum loop_job job, int result,
         env_log(listener->env, EVENT_WARNING,
                 "new connections must wait: %s; `ulimit -n` may be too low", strerror(-result));
     }
-    env_start_timer(listener->env, &listener->rest, REST_NS);
+    env_start_timer(listener->env, &listener->rest, env_from_real_ns(listener->env, REST_NS));
 }
 
 void listener_open(struct listener *listener, struct env *env, struct loop *loop, int fd,

@@ -70,7 +70,7 @@ static void run_id(const struct resp_call *call)
 /* One line for `only`, or with null for every connection. */
 static void list_clients(const struct resp_call *call, const struct resp_session *only)
 {
-    int64_t now_ns = env_now_ns(call->server->env);
+    int64_t now_ns = env_real_now_ns(call->server->env);
     struct buffer lines = {0};
     struct resp_session *session;
     TAILQ_FOREACH (session, &call->server->sessions, in_server) {

@@ -6,6 +6,7 @@ enum {
 };
 
 struct listing {
+    const struct env *env;
     const struct slice *name; /* null for any */
     struct resp_writer entries;
     size_t count;
@@ -24,7 +25,8 @@ static void list_lock(void *context, const struct locks_state *state)
     resp_write_bulk(&listing->entries, state->name);
     resp_write_integer(&listing->entries, state->granter);
     resp_write_integer(&listing->entries, (int64_t)state->fence);
-    resp_write_integer(&listing->entries, state->remaining_ns / MILLISECOND);
+    resp_write_integer(&listing->entries,
+                       env_to_real_ns(listing->env, state->remaining_ns) / MILLISECOND);
     resp_write_integer(&listing->entries, state->waiters);
     resp_write_integer(&listing->entries, state->has_token);
 }
@@ -36,7 +38,8 @@ static void run_locks(const struct resp_call *call)
         return;
     }
     struct resp_writer *out = resp_call_reply(call);
-    struct listing listing = {.name = call->count == 2 ? &call->arguments[1] : NULL,
+    struct listing listing = {.env = call->server->env,
+                              .name = call->count == 2 ? &call->arguments[1] : NULL,
                               .entries.protocol = out->protocol};
     locks_each(coord_locks(call->session->server->coord), list_lock, &listing);
     resp_write_array(out, listing.count);

@@ -91,7 +91,7 @@ static bool read_lease(const struct resp_call *call, size_t index, struct resp_p
         return resp_call_fail(call, "ERR lease out of range: it must be from 1 to 3600000 ms, as "
                                     "the limit is 1 h; use RENEW to hold a lock for longer");
     }
-    plan->lease_ns = lease_ms * MILLISECOND;
+    plan->lease_ns = env_from_real_ns(call->server->env, lease_ms * MILLISECOND);
     return true;
 }
 
@@ -104,7 +104,8 @@ static bool read_wait(const struct resp_call *call, size_t index, struct resp_pl
     if (wait_ms < 0) {
         return resp_call_fail(call, "ERR timeout is negative");
     }
-    plan->wait_ns = wait_ms > DURATION_MAX / MILLISECOND ? NEVER : wait_ms * MILLISECOND;
+    int64_t wait_ns = wait_ms > DURATION_MAX / MILLISECOND ? NEVER : wait_ms * MILLISECOND;
+    plan->wait_ns = env_from_real_ns(call->server->env, wait_ns);
     return true;
 }
 

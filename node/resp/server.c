@@ -13,7 +13,7 @@ struct resp_server *resp_server_create(struct env *env, const struct cluster_con
         .dynamo = dynamo,
         .coord = coord,
         .owner = owner,
-        .started_ns = env_now_ns(env),
+        .started_ns = env_real_now_ns(env),
     };
     TAILQ_INIT(&server->sessions);
     return server;

@@ -17,7 +17,7 @@ static void add_number(struct buffer *out, const char *name, uint64_t value)
 
 static void describe_server(struct resp_server *server, struct buffer *out)
 {
-    int64_t uptime_ns = env_now_ns(server->env) - server->started_ns;
+    int64_t uptime_ns = env_real_now_ns(server->env) - server->started_ns;
     add_text(out, "redis_version", RESP_REDIS_VERSION);
     add_text(out, "redis_mode", "standalone");
     add_text(out, "ringside_version", RINGSIDE_VERSION);

@@ -118,7 +118,7 @@ static void regulate_reading(struct resp_session *session)
         env_stop_timer(env, &session->stall_timer);
     } else if (!timer_is_running(&session->stall_timer)) {
         session->stalled_backlog = backlog;
-        env_start_timer(env, &session->stall_timer, STALL_NS);
+        env_start_timer(env, &session->stall_timer, env_from_real_ns(env, STALL_NS));
     }
 }
 
@@ -187,7 +187,7 @@ void *resp_server_accept(struct resp_server *server, struct env_client *client)
         .server = server,
         .client = client,
         .id = ++server->connections_received,
-        .opened_ns = env_now_ns(server->env),
+        .opened_ns = env_real_now_ns(server->env),
         .protocol = RESP_2,
         .authenticated = !resp_server_has_password(server),
         .reading = true,

@@ -83,8 +83,10 @@ static void begin_world(void)
                                                         .start = start,
                                                         .request_reports = request_reports,
                                                         .collect_report = collect_report};
+    static const struct cluster_config config = {.slowness = 1};
     world.driver = (struct driver){
         .operations = &operations,
+        .config = &config,
         .view = {.plan =
                      plan_first(&world.shelf, ring_create(&(struct ring_options){
                                                   .node_count = SIZE, .vnodes = 1, .replicas = 3})),
