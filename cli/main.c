@@ -1,5 +1,6 @@
 /* The program: reads one command line, and runs it here or in the cluster's launcher. */
 #include "bench/bench.h"
+#include "cli/events.h"
 #include "cli/exec.h"
 #include "cli/move_progress.h"
 #include "cli/output.h"
@@ -143,6 +144,8 @@ int main(int argc, char **argv)
         return run_check(&command);
     case COMMAND_BENCH:
         return run_benchmark(&command);
+    case COMMAND_EVENTS:
+        return events_follow(&command, folder_name(&command));
     case COMMAND_STOP:
         return stop_cluster(&command);
     default:

@@ -49,11 +49,48 @@ static bool read_scenario(const struct command *command, struct scenario *scenar
     return is_read;
 }
 
+static void append_time(struct buffer *out, int64_t time_ns)
+{
+    buffer_printf(out, "%9.3fs  ", (double)time_ns / SECOND);
+}
+
+/* Frees the text. If this fails, the conclusion says so, once. */
+static void show(struct buffer *out)
+{
+    fwrite(out->data, 1, out->size, stdout);
+    fflush(stdout);
+    buffer_free(out);
+}
+
+struct message_printer {
+    struct message_watcher watcher;
+    const struct recorder *recorder;
+};
+
+static void print_message(struct message_watcher *watcher, const struct sighting *sighting)
+{
+    const struct message_printer *printer = CONTAINER_OF(watcher, struct message_printer, watcher);
+    struct buffer out = {0};
+    append_time(&out, recorder_time_ns(printer->recorder, sighting->at_ns));
+    buffer_append_text(&out, "    ");
+    watch_describe(&out, sighting);
+    buffer_append_text(&out, "\n");
+    show(&out);
+}
+
+static void print_missed(struct message_watcher *watcher, uint64_t count)
+{
+    (void)watcher;
+    struct buffer out = {0};
+    buffer_printf(&out, "%16s" WATCH_SKIPPED_FORMAT "\n", "", count);
+    show(&out);
+}
+
 static void narrate(const struct scenario_line *line, const struct command *command,
                     const struct action_result *result, int64_t time_ns)
 {
     struct buffer out = {0};
-    buffer_printf(&out, "%9.3fs  ", (double)time_ns / SECOND);
+    append_time(&out, time_ns);
     for (struct slice rest = slice_of_text(line->text), part; rest.size > 0;) {
         bool has_tab = word_split(&rest, '\t', &part);
         buffer_append_printable(&out, part);
@@ -69,10 +106,7 @@ static void narrate(const struct scenario_line *line, const struct command *comm
         buffer_append_text(&out, "\n");
         output_append_result(&out, command, result);
     }
-    /* If this fails, the conclusion says so, once. */
-    fwrite(out.data, 1, out.size, stdout);
-    fflush(stdout);
-    buffer_free(&out);
+    show(&out);
 }
 
 static bool write_history(const char *path, const struct history *history, struct error *error)
@@ -216,8 +250,14 @@ int run_scenario(const struct command *command, const struct launcher_options *o
     struct scenario scenario = {0};
     struct outcome outcome = {0};
     struct play play = {&scenario, &outcome,
-                        command->options.values[OPTION_JSON].given ? NULL : narrate};
+                        command->options.values[OPTION_JSON].given ? NULL : narrate, NULL};
     struct error error;
+    struct message_printer printer = {{.see = print_message, .miss = print_missed},
+                                      &outcome.recorder};
+    const char *messages = command->options.values[OPTION_MESSAGES].text;
+    if (messages != NULL && watch_read_types(messages, &printer.watcher.types, &error)) {
+        play.watcher = &printer.watcher;
+    }
     int status = EXIT_USAGE;
     if (!read_scenario(command, &scenario, &error) || !run_check_history_path(command, &error)) {
         status = output_complain(command->program, &error, EXIT_FAILURE);

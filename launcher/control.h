@@ -1,14 +1,14 @@
 /*
  * The control socket, over which a command line is run in the launcher. The launcher greets with
  * one byte, the protocol's version. The client sends its name and its words, and gets the result;
- * hanging up cancels the command.
+ * hanging up cancels the command. To `events` the answer is a stream (subscription.h).
  */
 #pragma once
 
 #include "control/command/action.h"
 
 enum {
-    CONTROL_VERSION = 1,
+    CONTROL_VERSION = 2,
     /* A request is its length in four bytes, then each word with its NUL. */
     CONTROL_REQUEST_BYTES_MAX = 4 << 20,
 };

@@ -1,6 +1,8 @@
 #include "launcher/control_server.h"
 
 #include "launcher/control.h"
+#include "launcher/event_log.h"
+#include "launcher/feed_writer.h"
 #include "node/io/sockets.h"
 #include "node/io/stream.h"
 
@@ -14,6 +16,7 @@ struct control_client {
     /* They point into `request`, and are there once it is whole. */
     ARRAY(const char *) words;
     struct action *action;
+    struct feed_writer events;
     bool answered;
     bool closing;
 };
@@ -24,6 +27,7 @@ static void hang_up(struct control_client *client)
         action_cancel(client->action);
         client->action = NULL;
     }
+    feed_writer_close(&client->events);
     if (!client->closing) {
         client->closing = true;
         stream_close(&client->stream);
@@ -46,8 +50,9 @@ static void answer_and_log(void *context, const struct action_result *result)
 {
     struct control_client *client = context;
     if (!result->failed) {
-        env_log(client->server->supervisor->env, EVENT_NOTICE, "%.*s", (int)result->text.size,
-                (const char *)result->text.data);
+        struct env *env = client->server->supervisor->env;
+        event_log_tell(env, env_now_ns(env), json_pack("{s:s}", "kind", "fault"), "%.*s",
+                       (int)result->text.size, (const char *)result->text.data);
     }
     answer(client, result);
 }
@@ -58,9 +63,13 @@ static void run_command(struct control_client *client)
     struct command command;
     struct action_result refusal = {.failed = true,
                                     .error = {"a launcher cannot run that command"}};
-    if (command_parse(client->words.items[0], client->words.items + 1, &command, &refusal.error) &&
-        command_specs[command.id].step != NULL &&
-        (command_specs[command.id].traits & COMMAND_NEEDS_SCENARIO) == 0) {
+    bool is_parsed =
+        command_parse(client->words.items[0], client->words.items + 1, &command, &refusal.error);
+    if (is_parsed && command.id == COMMAND_EVENTS) {
+        feed_writer_open(&client->events, event_log_feed(supervisor->env), &client->stream,
+                         command.options.values[OPTION_MESSAGES].text);
+    } else if (is_parsed && command_specs[command.id].step != NULL &&
+               (command_specs[command.id].traits & COMMAND_NEEDS_SCENARIO) == 0) {
         /* The user may have sent a signal of their own just before. */
         supervisor_observe(supervisor);
         client->action = action_start(
@@ -102,6 +111,7 @@ static void take_input(struct stream *stream, struct slice bytes)
 static void drained(struct stream *stream)
 {
     struct control_client *client = CONTAINER_OF(stream, struct control_client, stream);
+    feed_writer_drained(&client->events);
     if (client->answered) {
         hang_up(client);
     }

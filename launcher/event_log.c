@@ -1,5 +1,6 @@
 #include "launcher/event_log.h"
 
+#include "control/command/driver.h"
 #include "launcher/folder.h"
 #include "node/io/clock.h"
 
@@ -36,27 +37,54 @@ static int64_t now_ns(struct env *env)
     return clock_now_ns();
 }
 
+struct event_log_stamp event_log_stamp(int64_t wall_ns, bool with_date)
+{
+    time_t seconds = wall_ns / SECOND;
+    struct tm local;
+    struct event_log_stamp stamp;
+    size_t size = strftime(stamp.text, sizeof stamp.text, with_date ? "%F %T" : "%T",
+                           localtime_r(&seconds, &local));
+    snprintf(stamp.text + size, sizeof stamp.text - size, ".%03d",
+             (int)(wall_ns % SECOND / MILLISECOND));
+    return stamp;
+}
+
+void event_log_tell(struct env *env, int64_t at_ns, json_t *members, const char *format, ...)
+{
+    struct event_log *log = CONTAINER_OF(env, struct event_log, env);
+    struct buffer line = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&line, format, arguments);
+    va_end(arguments);
+    const char *text = buffer_text(&line);
+
+    int64_t wall_ns = clock_read_ns(CLOCK_REALTIME);
+    dprintf(log->file, "%s %s\n", event_log_stamp(wall_ns, true).text, text);
+    if (log->live && log->unshown.size < UNSHOWN_BYTES_MAX) {
+        buffer_printf(&log->unshown, "%s %s\n", event_log_stamp(wall_ns, false).text, text);
+        show(log);
+    }
+    json_object_set_new(members, "text", driver_json_text(text));
+    feed_post_event(&log->feed, at_ns, members);
+    buffer_free(&line);
+}
+
 static void emit(struct env *env, const struct event *event)
 {
     struct event_log *log = CONTAINER_OF(env, struct event_log, env);
-    const char *label = event->kind == EVENT_WARNING ? "warning: " : "";
-
-    int64_t wall_ns = clock_read_ns(CLOCK_REALTIME);
-    time_t seconds = wall_ns / SECOND;
-    int milliseconds = (int)(wall_ns % SECOND / MILLISECOND);
-    struct tm local;
-    char stamp[32];
-    strftime(stamp, sizeof stamp, "%F %T", localtime_r(&seconds, &local));
-
-    dprintf(log->file, "%s.%03d %s%s\n", stamp, milliseconds, label, event->text);
-    if (event->kind == EVENT_WARNING && log->starting_program != NULL) {
+    bool warns = event->kind == EVENT_WARNING;
+    const char *label = warns ? "warning: " : "";
+    event_log_tell(env, clock_now_ns(), json_pack("{s:s}", "kind", warns ? "warning" : "notice"),
+                   "%s%s", label, event->text);
+    if (warns && log->starting_program != NULL) {
         fprintf(stderr, "%s: %s%s\n", log->starting_program, label, event->text);
     }
-    if (log->live && log->unshown.size < UNSHOWN_BYTES_MAX) {
-        buffer_printf(&log->unshown, "%s.%03d %s%s\n", strchr(stamp, ' ') + 1, milliseconds, label,
-                      event->text);
-        show(log);
-    }
+}
+
+struct feed *event_log_feed(struct env *env)
+{
+    return &CONTAINER_OF(env, struct event_log, env)->feed;
 }
 
 void event_log_open(struct event_log *log, int folder, const char *program)
@@ -69,4 +97,5 @@ void event_log_open(struct event_log *log, int folder, const char *program)
         .starting_program = program,
         .retry = timer_make(show, log),
     };
+    feed_init(&log->feed, &log->env);
 }

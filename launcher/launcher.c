@@ -52,7 +52,8 @@ static bool fail(struct launcher *launcher, int exit_status)
 
 static void stop(struct launcher *launcher, const char *reason)
 {
-    env_log(&launcher->log.env, EVENT_NOTICE, "stopping: %s", reason);
+    event_log_tell(&launcher->log.env, clock_now_ns(), json_pack("{s:s}", "kind", "stopping"),
+                   "stopping: %s", reason);
     launcher->stopping = true;
     if (!launcher->ready) {
         error_set(&launcher->error, "stopped during the start: %s", reason);
@@ -325,6 +326,9 @@ static void serve(struct launcher *launcher)
         loop_run(launcher->supervisor.loop,
                  next_ns == NEVER ? NEVER : MAX(next_ns - clock_now_ns(), 0));
     }
+    /* Watchers get the last lines, as far as their sockets take them at once. */
+    feed_flush(&launcher->log.feed);
+    loop_run(launcher->supervisor.loop, 0);
 }
 
 int launcher_run(const struct launcher_options *options, int ready_pipe)

@@ -2,6 +2,7 @@
 
 #include "control/command/mover.h"
 #include "control/command/options.h"
+#include "launcher/event_log.h"
 #include "launcher/lock.h"
 #include "launcher/node_stream.h"
 #include "node/io/clock.h"
@@ -30,6 +31,29 @@ static void note_change(struct supervisor *supervisor)
     driver_notify(&supervisor->driver);
 }
 
+static json_t *json_unless_zero(json_int_t number)
+{
+    return number != 0 ? json_integer(number) : json_null();
+}
+
+static json_t *leader_members(const char *kind, node_id id, uint64_t epoch)
+{
+    return json_pack("{s:s, s:i, s:I}", "kind", kind, "node", id, "epoch", (json_int_t)epoch);
+}
+
+/* The members say what the view now shows. */
+static void tell_of_node(struct supervisor *supervisor, node_id id, const char *change,
+                         const char *detail)
+{
+    const struct node_view *node = &supervisor->driver.view.nodes[id];
+    json_t *members = json_pack("{s:s, s:i, s:s, s:o, s:o}", "kind", "node", "node", id, "state",
+                                node_state_name(node->state), "pid",
+                                json_unless_zero(fleet_pid(supervisor->fleet, id)), "failure",
+                                node->failure.text[0] != '\0' ? driver_json_text(node->failure.text)
+                                                              : json_null());
+    event_log_tell(supervisor->env, clock_now_ns(), members, "node %u is %s%s", id, change, detail);
+}
+
 static void take_event(struct supervisor *supervisor, node_id id, const struct fleet_news *news)
 {
     const struct event *event = &news->event;
@@ -43,25 +67,26 @@ static void take_event(struct supervisor *supervisor, node_id id, const struct f
     if (event->kind == EVENT_WARNING || event->kind == EVENT_NOTICE) {
         env_log(supervisor->env, event->kind, "node %u: %s", id, event->text);
     } else if (event->kind == EVENT_LEADERSHIP && event->until_ns <= news->at_ns) {
-        env_log(supervisor->env, EVENT_NOTICE, "node %u steps down from epoch %" PRIu64, id,
-                event->number);
+        event_log_tell(supervisor->env, news->at_ns, leader_members("step-down", id, event->number),
+                       "node %u steps down from epoch %" PRIu64, id, event->number);
     } else if (event->kind == EVENT_LEADERSHIP && event->number != supervisor->announced_epoch) {
         supervisor->announced_epoch = event->number;
-        env_log(supervisor->env, EVENT_NOTICE, "node %u is the leader in epoch %" PRIu64, id,
-                event->number);
+        event_log_tell(supervisor->env, news->at_ns, leader_members("leader", id, event->number),
+                       "node %u is the leader in epoch %" PRIu64, id, event->number);
     }
 }
 
 static void take_news(struct supervisor *supervisor)
 {
     struct fleet_news news;
+    char pid[32];
     for (node_id id; (id = fleet_receive(supervisor->fleet, &news)) != NODE_NONE;) {
         struct node_view *node = &supervisor->driver.view.nodes[id];
         switch (news.kind) {
         case FLEET_READY:
             node->started = true;
-            env_log(supervisor->env, EVENT_NOTICE, "node %u is up (pid %d)", id,
-                    fleet_pid(supervisor->fleet, id));
+            snprintf(pid, sizeof pid, " (pid %d)", fleet_pid(supervisor->fleet, id));
+            tell_of_node(supervisor, id, "up", pid);
             note_change(supervisor);
             break;
         case FLEET_FAILED:
@@ -69,6 +94,9 @@ static void take_news(struct supervisor *supervisor)
             break;
         case FLEET_EVENT:
             take_event(supervisor, id, &news);
+            break;
+        case FLEET_SIGHTING:
+            feed_post_sighting(event_log_feed(supervisor->env), &news.sighting);
             break;
         case FLEET_REPORTED:
             driver_notify(&supervisor->driver);
@@ -94,15 +122,14 @@ static void bury(struct supervisor *supervisor, node_id id, int status)
     driver_bury(&supervisor->driver, id);
     bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     if (killed || status == 0) {
-        env_log(supervisor->env, EVENT_NOTICE, "node %u is down: %s", id,
-                killed ? "killed" : "it exited");
+        tell_of_node(supervisor, id, "down: ", killed ? "killed" : "it exited");
         return;
     }
     if (node->failure.text[0] == '\0') {
         error_set(&node->failure, "%s; see node-%u.log",
                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it failed", id);
     }
-    env_log(supervisor->env, EVENT_NOTICE, "node %u is down: %s", id, node->failure.text);
+    tell_of_node(supervisor, id, "down: ", node->failure.text);
 }
 
 static node_id node_with_pid(const struct supervisor *supervisor, pid_t pid)
@@ -126,8 +153,7 @@ void supervisor_observe(struct supervisor *supervisor)
         struct node_view *node = &supervisor->driver.view.nodes[id];
         if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
             node->state = WIFSTOPPED(status) ? NODE_PAUSED : NODE_UP;
-            env_log(supervisor->env, EVENT_NOTICE, "node %u is %s", id,
-                    WIFSTOPPED(status) ? "paused" : "resumed");
+            tell_of_node(supervisor, id, WIFSTOPPED(status) ? "paused" : "resumed", "");
         } else {
             bury(supervisor, id, status);
         }
@@ -248,6 +274,20 @@ static uint64_t messages_sent(struct driver *driver, uint8_t type)
     return fleet_messages_sent(supervisor_of(driver)->fleet, type);
 }
 
+static void watch_messages(struct driver *driver, struct message_watcher *watcher)
+{
+    struct supervisor *supervisor = supervisor_of(driver);
+    struct feed *feed = event_log_feed(supervisor->env);
+    if (watcher != NULL) {
+        supervisor->reader.messages = watcher;
+        feed_join(feed, &supervisor->reader);
+    } else {
+        take_news(supervisor);
+        feed_flush(feed);
+        feed_leave(feed, &supervisor->reader);
+    }
+}
+
 static uint64_t request_reports(struct driver *driver)
 {
     return fleet_request_reports(supervisor_of(driver)->fleet);
@@ -258,11 +298,6 @@ static bool collect_report(struct driver *driver, node_id id, uint64_t request)
     const struct fleet *fleet = supervisor_of(driver)->fleet;
     return fleet_has_answered(fleet, id, request) &&
            fleet_read_report(fleet, id, &driver->view.nodes[id].report);
-}
-
-static json_t *json_unless_zero(json_int_t number)
-{
-    return number != 0 ? json_integer(number) : json_null();
 }
 
 static json_t *describe_socket(const struct folder *folder, node_id id)
@@ -301,6 +336,7 @@ static const struct driver_operations operations = {
     .store_plan = store_plan,
     .post_faults = post_faults,
     .messages_sent = messages_sent,
+    .watch_messages = watch_messages,
     .request_reports = request_reports,
     .collect_report = collect_report,
     .describe = describe,
@@ -331,6 +367,7 @@ bool supervisor_open(struct supervisor *supervisor, struct fleet_options options
         return false;
     }
     driver_open_view(driver, plan_copy(plan), fleet_capacity(supervisor->fleet));
+    event_log_feed(supervisor->env)->fleet = supervisor->fleet;
     fleet_set_recording(supervisor->fleet, driver->recorder != NULL);
     driver->faults = &supervisor->faults;
     driver->hits = fleet_fault_hits(supervisor->fleet);

@@ -6,6 +6,7 @@
 
 #include "control/command/driver.h"
 
+#include "launcher/feed.h"
 #include "launcher/stored.h"
 #include "node/io/fleet.h"
 #include "node/io/loop.h"
@@ -16,13 +17,14 @@ struct supervisor {
     struct loop *loop;
     const struct folder *folder;
     struct stored *stored;
-    struct env *env;     /* for timers and event lines */
+    struct env *env;     /* an event log's, for timers and event lines */
     uint16_t front_port; /* 0 without TCP */
 
     struct program program;
     struct fleet *fleet;
     struct link_faults faults;
     struct loop_source news;
+    struct feed_reader reader; /* for `watch_messages` */
     uint64_t announced_epoch;
     /* The latest one that a node gave, or "". */
     struct error warning;

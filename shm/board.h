@@ -7,6 +7,7 @@
 
 #include "base/link_faults.h"
 #include "shm/doorbell.h"
+#include "shm/watchlist.h"
 
 struct board {
     /* Written by the launcher. */
@@ -16,6 +17,7 @@ struct board {
     _Atomic bool recording;
     /* Counted by every node. */
     _Alignas(CACHE_LINE_BYTES) struct link_hits hits;
+    struct watchlist watchlist;
 };
 
 struct board_node {

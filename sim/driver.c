@@ -126,6 +126,19 @@ static uint64_t messages_sent(struct driver *driver, uint8_t type)
     return sim_messages_of_type(sim_of(driver)->world, type);
 }
 
+static void watch_messages(struct driver *driver, struct message_watcher *watcher)
+{
+    sim_of(driver)->watcher = watcher;
+}
+
+static void show_message(void *context, const struct sighting *sighting)
+{
+    struct message_watcher *watcher = ((struct sim_driver *)context)->watcher;
+    if (watcher != NULL && link_types_has(&watcher->types, sighting->type)) {
+        watcher->see(watcher, sighting);
+    }
+}
+
 static void cut_power(struct driver *driver, node_id id)
 {
     sim_power_cut(sim_of(driver)->world, id);
@@ -205,6 +218,7 @@ static const struct driver_operations operations = {
     .store_plan = store_plan,
     .post_faults = post_faults,
     .messages_sent = messages_sent,
+    .watch_messages = watch_messages,
     .cut_power = cut_power,
     .impair_disk = impair_disk,
     .request_reports = request_reports,
@@ -243,6 +257,7 @@ bool sim_driver_open(struct sim_driver *sim, const struct cluster_config *config
         .boot = boot,
         .event = take_event,
         .ended = bury,
+        .sent = show_message,
     });
     struct driver *driver = &sim->driver;
     *driver = (struct driver){

@@ -7,6 +7,7 @@
 struct sim_driver {
     struct driver driver;
     struct sim_world *world;
+    struct message_watcher *watcher; /* or null */
     struct cluster_config config;
     struct shelf shelf;
     struct node_options node_options;

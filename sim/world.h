@@ -10,6 +10,7 @@
 #include "base/env.h"
 #include "base/error.h"
 #include "base/link_faults.h"
+#include "base/sighting.h"
 
 struct sim_world;
 
@@ -25,6 +26,8 @@ struct sim_options {
     void (*ended)(void *context, node_id id);
     /* Optional: sees each message as it is sent, and returns false to lose it. */
     bool (*filter)(void *context, node_id from, node_id to, struct slice message);
+    /* Optional: is told of each message between two nodes, once the faults have judged it. */
+    void (*sent)(void *context, const struct sighting *sighting);
 };
 
 enum sim_state {

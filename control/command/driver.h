@@ -7,6 +7,7 @@
 #include "base/link_faults.h"
 #include "control/check/recorder.h"
 #include "control/command/view.h"
+#include "control/command/watch.h"
 
 #include <jansson.h>
 #include <sys/queue.h>
@@ -43,6 +44,9 @@ struct driver_operations {
 
     /* How many messages of this type the nodes have sent each other, lost ones included. */
     uint64_t (*messages_sent)(struct driver *driver, uint8_t type);
+
+    /* Shows them to one watcher, until it is called with null, which shows what is left. */
+    void (*watch_messages)(struct driver *driver, struct message_watcher *watcher);
 
     /* Null unless the driver is simulated. A power cut may be given a node that is down. */
     void (*cut_power)(struct driver *driver, node_id id);

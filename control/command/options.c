@@ -4,6 +4,7 @@
 #include "base/require.h"
 #include "control/command/quantity.h"
 #include "control/command/selector.h"
+#include "control/command/watch.h"
 #include "control/command/words.h"
 
 #include <inttypes.h>
@@ -104,6 +105,13 @@ static bool parse_types(const struct option_spec *spec, struct option_value *val
 {
     (void)spec;
     return quantity_message_types(value->text, &(struct link_types){0}, error);
+}
+
+static bool parse_messages(const struct option_spec *spec, struct option_value *value,
+                           struct error *error)
+{
+    (void)spec;
+    return watch_read_types(value->text, &(struct link_types){0}, error);
 }
 
 /* In thousandths, or 0 if it is malformed. */
@@ -230,6 +238,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_WAIT] = {"--wait", DURATION, .help = "give up if the lock is not granted by then"},
     [OPTION_VIA] = {"--via", .operand = "NODE", .parse = parse_node,
                     .help = "the node to ask; one of the key's homes if omitted"},
+    [OPTION_MESSAGES] = {"--messages", .operand = "NAME,...", .parse = parse_messages,
+                         .help = "show messages: membership, election, mutex, store, or types"},
     [OPTION_JSON] = {"--json", .help = "print JSON"},
     [OPTION_DIR] = {"--dir", .operand = "DIR", .parse = option_parse_path,
                     .fallback = "cluster-data",

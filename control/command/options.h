@@ -51,6 +51,7 @@ enum option_id {
     OPTION_LEASE,
     OPTION_WAIT,
     OPTION_VIA,
+    OPTION_MESSAGES,
     OPTION_JSON,
     OPTION_DIR,
     OPTION_HELP,

@@ -22,6 +22,13 @@ static bool check_sim(const struct command *command, struct error *error)
     return true;
 }
 
+static bool check_run(const struct command *command, struct error *error)
+{
+    const struct option_value *values = command->options.values;
+    return !values[OPTION_MESSAGES].given || !values[OPTION_JSON].given ||
+           error_set(error, "--json prints only the result, so it does not go with --messages");
+}
+
 const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_FOREGROUND] = {"", .options = OPTIONS_OF_START | TAKES(DIR) | TAKES(VERSION),
                             .summary = "run a cluster in the foreground; Ctrl-C stops it"},
@@ -38,6 +45,10 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                                  "its exit status is passed on."},
     [COMMAND_STATUS] = {"status", .options = TAKES(JSON) | TAKES(DIR), .step = step_status,
                         .summary = "show the leader, the epoch and every node"},
+    [COMMAND_EVENTS] = {"events", .options = TAKES(MESSAGES) | TAKES(JSON) | TAKES(DIR),
+                        .summary = "follow events, and messages between nodes, as they happen",
+                        .details = "It runs until the cluster stops. A family of messages leaves "
+                                   "out heartbeat and\nfollowing, unless they are named too."},
     [COMMAND_WAIT] = {"wait", .options = TAKES(TIMEOUT) | TAKES(VIEWS) | TAKES(DIR),
                       .step = step_wait, .summary = "wait until the cluster has settled",
                       .details = "Every running node then knows whom it can reach and who leads "
@@ -119,9 +130,9 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                      .details = "Prints 1 if it had a value, and 0 if not."},
     [COMMAND_WHERE] = {"where", .operands = {OPERAND_KEY}, .options = TAKES(JSON) | TAKES(DIR),
                        .step = step_where, .summary = "list the nodes that hold a key, in order"},
-    [COMMAND_RUN] = {"run", .operands = {OPERAND_FILE},
-                     .options = TAKES(SIM) | TAKES(HISTORY) | TAKES(JSON) | OPTIONS_OF_NODES |
-                                TAKES(IO) | TAKES(TRANSPORT),
+    [COMMAND_RUN] = {"run", .operands = {OPERAND_FILE}, .check = check_run,
+                     .options = TAKES(SIM) | TAKES(HISTORY) | TAKES(MESSAGES) | TAKES(JSON) |
+                                OPTIONS_OF_NODES | TAKES(IO) | TAKES(TRANSPORT),
                      .summary = "play a scenario on a temporary cluster, and check what happened",
                      .details =
                          "FILE has one command a line. Options given here replace those of its "

@@ -139,6 +139,14 @@ static bool has_turns_to_await(const struct player *player)
     return false;
 }
 
+static void stop_watching(struct player *player)
+{
+    if (player->play.watcher != NULL) {
+        player->driver->operations->watch_messages(player->driver, NULL);
+        player->play.watcher = NULL;
+    }
+}
+
 /* False if it has to wait. */
 static bool advance(struct player *player)
 {
@@ -151,6 +159,7 @@ static bool advance(struct player *player)
         (player->stage == STAGE_UNLOAD && !loads_are_quiet(player))) {
         return false;
     }
+    stop_watching(player);
     player->stage++;
     if (player->stage == STAGE_UNLOAD) {
         for (size_t i = 0; i < player->loads.count; i++) {
@@ -209,6 +218,9 @@ struct player *player_start(struct driver *driver, const struct play *play,
         .seed = config->seed,
         .slowed = config->slowness > 1,
     };
+    if (play->watcher != NULL) {
+        driver->operations->watch_messages(driver, play->watcher);
+    }
     LIST_INSERT_HEAD(&driver->waiters, &player->waiter, link);
     wake_soon(player);
     return player;
@@ -218,6 +230,7 @@ void player_destroy(struct player *player)
 {
     struct driver *driver = player->driver;
     fail(player, NULL, "the run was stopped");
+    stop_watching(player);
     for (struct turn *turn = LIST_FIRST(&player->turns), *next; turn != NULL; turn = next) {
         next = LIST_NEXT(turn, link);
         action_cancel(turn->action);

@@ -17,6 +17,8 @@ struct play {
     /* Optional: a line is over, at this time in the history. */
     void (*narrate)(const struct scenario_line *line, const struct command *command,
                     const struct action_result *result, int64_t time_ns);
+    /* Optional: is shown the messages from the first line to the end of the last. */
+    struct message_watcher *watcher;
 };
 
 struct player;

@@ -466,6 +466,11 @@ struct link_hits *fleet_fault_hits(const struct fleet *fleet)
     return &segment_board(&fleet->segment)->hits;
 }
 
+struct watchlist *fleet_watchlist(const struct fleet *fleet)
+{
+    return &segment_board(&fleet->segment)->watchlist;
+}
+
 uint64_t fleet_messages_sent(const struct fleet *fleet, uint8_t type)
 {
     uint64_t count = 0;

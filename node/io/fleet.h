@@ -13,7 +13,9 @@
 #pragma once
 
 #include "base/link_faults.h"
+#include "base/sighting.h"
 #include "node/io/program.h"
+#include "shm/watchlist.h"
 
 #include <sys/types.h>
 
@@ -97,12 +99,15 @@ enum fleet_news_kind {
     FLEET_EVENT,
     /* The node has answered a fleet_request_reports. */
     FLEET_REPORTED,
+    /* It has sent a message that is on the watchlist. */
+    FLEET_SIGHTING,
 };
 
 struct fleet_news {
     enum fleet_news_kind kind;
     int64_t at_ns;      /* CLOCK_BOOTTIME, like `event.until_ns` */
     struct event event; /* its text and name last until the next fleet_receive */
+    struct sighting sighting;
 };
 
 /* One descriptor for the fleet's whole life, readable while any node has news. */
@@ -131,6 +136,8 @@ void fleet_set_faults(struct fleet *fleet, const struct link_faults *faults);
 
 /* The counters that the nodes share, for link_faults_add and link_faults_hits. */
 struct link_hits *fleet_fault_hits(const struct fleet *fleet);
+
+struct watchlist *fleet_watchlist(const struct fleet *fleet);
 
 /* By all nodes to other nodes, since the fleet was created. */
 uint64_t fleet_messages_sent(const struct fleet *fleet, uint8_t type);

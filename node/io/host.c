@@ -265,7 +265,7 @@ static bool start(struct host *host, const void *options, struct error *error)
     }
     env_log(&host->env, EVENT_DECISION, "starting as process %d, incarnation %u", getpid(),
             setup->incarnation);
-    links_init(&host->links, &host->env, host->loop, &host->handler, setup);
+    links_init(&host->links, &host->env, host->loop, &host->journal, &host->handler, setup);
     clients_init(&host->clients, &host->env, host->loop, &host->handler, setup);
     host->instance = host->program->start(&host->env, options, &host->handler, error);
     if (host->instance == NULL) {

@@ -12,6 +12,8 @@
 enum {
     LOG_BYTES_MAX = 2 << 20,
     UNSENT_BYTES_MAX = 8 << 20,
+    /* Sightings stop sooner, so that they crowd out no event. */
+    SIGHTING_BACKLOG_BYTES_MAX = 256 << 10,
 };
 
 static bool open_log(struct journal *journal)
@@ -94,6 +96,19 @@ void journal_emit(struct journal *journal, const struct event *event)
 void journal_tell(struct journal *journal, enum fleet_news_kind kind)
 {
     queue_news(journal, kind, (struct event){0});
+}
+
+void journal_sight(struct journal *journal, struct sighting sighting)
+{
+    struct watchlist *list = &segment_board(&journal->setup->segment)->watchlist;
+    sighting.at_ns = clock_now_ns();
+    if (journal->unsent.size < SIGHTING_BACKLOG_BYTES_MAX &&
+        watchlist_admit(list, sighting.at_ns)) {
+        news_encode(&journal->unsent,
+                    &(struct fleet_news){.kind = FLEET_SIGHTING, .sighting = sighting});
+    } else {
+        atomic_fetch_add(&list->unseen[sighting.type], 1);
+    }
 }
 
 bool journal_flush(struct journal *journal)

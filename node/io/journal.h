@@ -24,6 +24,9 @@ bool journal_open(struct journal *journal, const struct node_setup *setup, struc
 void journal_emit(struct journal *journal, const struct event *event);
 void journal_tell(struct journal *journal, enum fleet_news_kind kind);
 
+/* Tells the launcher of a watched message, or counts it as unseen. It fills in the time. */
+void journal_sight(struct journal *journal, struct sighting sighting);
+
 /* Sends the launcher as much as it will take. True if nothing is left. */
 bool journal_flush(struct journal *journal);
 

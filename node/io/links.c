@@ -73,6 +73,12 @@ void links_send(struct links *links, node_id to, enum env_lane lane, struct slic
         verdict = link_faults_judge(faults, &segment_board(&setup->segment)->hits,
                                     &links->fault_random, setup->id, to, message.data[0]);
     }
+    if (watchlist_has(links->watchlist, message.data[0])) {
+        journal_sight(links->journal, (struct sighting){.from = setup->id,
+                                                        .to = to,
+                                                        .type = message.data[0],
+                                                        .lost = verdict.lost});
+    }
     int64_t delay_ns = verdict.delay_ns + env_link_latency_ns(links->delays.env);
     bool may_be_held = faults != NULL || delay_ns > 0;
     if (!verdict.lost &&
@@ -120,13 +126,15 @@ void links_check_restarts(struct links *links)
     }
 }
 
-void links_init(struct links *links, struct env *env, struct loop *loop,
+void links_init(struct links *links, struct env *env, struct loop *loop, struct journal *journal,
                 const struct env_handler *handler, const struct node_setup *setup)
 {
     node_id node_count = setup->segment.node_count;
     *links = (struct links){
         .setup = setup,
         .handler = handler,
+        .journal = journal,
+        .watchlist = &segment_board(&setup->segment)->watchlist,
         .deaths = {.fd = setup->deaths, .report = on_deaths},
         .dead = memory_zeroed(node_count + 1U, sizeof *links->dead),
         .fault_random = random_stream(env->random.state, 0),
