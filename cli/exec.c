@@ -5,17 +5,12 @@
 #include "cli/output.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
 #include <sys/random.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     PASSWORD_RANDOM_BYTES = 16,
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNAL_BASE = 128,
 };
 
 static void invent_password(char *password)
@@ -44,18 +39,10 @@ static int run_command(const char *program, const char *const *words)
 {
     pid_t child = foreground_fork();
     if (child == 0) {
-        execvp(words[0], (char *const *)words);
+        foreground_exec(program, words);
     }
-    if (child <= 0) {
-        int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-        fprintf(stderr, "%s: cannot run %s: %s\n", program, words[0], strerror(errno));
-        if (child == 0) {
-            _exit(status);
-        }
-        return status;
-    }
-    int status = foreground_wait(child);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+    return child > 0 ? foreground_exit_status(foreground_wait(child))
+                     : foreground_complain(program, words);
 }
 
 int exec_with_cluster(const struct launcher_options *options, const char *const *words)

@@ -2,10 +2,19 @@
 
 #include "base/array.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128,
+};
 
 static sigset_t watched_signals(void)
 {
@@ -47,4 +56,23 @@ int foreground_wait(pid_t child)
         }
     }
     return status;
+}
+
+int foreground_complain(const char *program, const char *const *words)
+{
+    int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    fprintf(stderr, "%s: cannot run %s: %s\n", program, words[0], strerror(errno));
+    return status;
+}
+
+void foreground_exec(const char *program, const char *const *words)
+{
+    execvp(words[0], (char *const *)words);
+    _exit(foreground_complain(program, words));
+}
+
+int foreground_exit_status(int wait_status)
+{
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
+                                  : EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
 }

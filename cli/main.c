@@ -2,6 +2,7 @@
 #include "bench/bench.h"
 #include "cli/events.h"
 #include "cli/exec.h"
+#include "cli/lock_run.h"
 #include "cli/move_progress.h"
 #include "cli/output.h"
 #include "cli/password.h"
@@ -146,6 +147,8 @@ int main(int argc, char **argv)
         return run_benchmark(&command);
     case COMMAND_EVENTS:
         return events_follow(&command, folder_name(&command));
+    case COMMAND_LOCK:
+        return lock_run(&command, folder_name(&command));
     case COMMAND_STOP:
         return stop_cluster(&command);
     default:

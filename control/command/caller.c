@@ -9,18 +9,10 @@ enum {
 /* In one write, with WASFULL behind it if that is wanted. */
 static void send_words(struct caller *caller, const char *const *words)
 {
-    size_t count = 0;
-    while (words[count] != NULL) {
-        count++;
-    }
     struct resp_writer request = {.protocol = RESP_2};
-    resp_write_array(&request, count);
-    for (size_t i = 0; i < count; i++) {
-        resp_write_text(&request, words[i]);
-    }
+    resp_write_words(&request, words);
     if (caller->awaits_fullness) {
-        resp_write_array(&request, 1);
-        resp_write_text(&request, "WASFULL");
+        resp_write_words(&request, WORDS("WASFULL"));
     }
     caller->driver->operations->send(caller->stream, buffer_slice(&request.bytes));
     buffer_free(&request.bytes);

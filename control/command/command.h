@@ -36,6 +36,7 @@ enum command_id {
     COMMAND_GET,
     COMMAND_DEL,
     COMMAND_WHERE,
+    COMMAND_LOCK,
     COMMAND_RUN,
     COMMAND_SIM,
     COMMAND_CHECK,

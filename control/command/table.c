@@ -22,6 +22,19 @@ static bool check_sim(const struct command *command, struct error *error)
     return true;
 }
 
+static bool check_lock(const struct command *command, struct error *error)
+{
+    const struct option_value *lease = &command->options.values[OPTION_LEASE];
+    if (strlen(command->operands[0]) > LOCKS_NAME_BYTES_MAX) {
+        return error_set(error, "a lock's name has at most %d bytes", LOCKS_NAME_BYTES_MAX);
+    }
+    return (lease->number >= 100 * MILLISECOND && lease->number <= LOCKS_LEASE_MAX_NS) ||
+           error_set(
+               error,
+               "lock takes a --lease from 100ms, which leaves time to renew it, to 1h, not %s",
+               lease->text);
+}
+
 static bool check_run(const struct command *command, struct error *error)
 {
     const struct option_value *values = command->options.values;
@@ -130,6 +143,12 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                      .details = "Prints 1 if it had a value, and 0 if not."},
     [COMMAND_WHERE] = {"where", .operands = {OPERAND_KEY}, .options = TAKES(JSON) | TAKES(DIR),
                        .step = step_where, .summary = "list the nodes that hold a key, in order"},
+    [COMMAND_LOCK] = {"lock", .operands = {OPERAND_LOCK, OPERAND_PROGRAM},
+                      .options = TAKES(LEASE) | TAKES(WAIT) | TAKES(DIR), .check = check_lock,
+                      .summary = "run a command while holding a lock",
+                      .details = "COMMAND finds its fencing number in CLUSTER_FENCE, and its exit "
+                                 "status is passed on.\nThe lease is renewed while it runs; if "
+                                 "that fails, it is stopped before the lease ends."},
     [COMMAND_RUN] = {"run", .operands = {OPERAND_FILE}, .check = check_run,
                      .options = TAKES(SIM) | TAKES(HISTORY) | TAKES(MESSAGES) | TAKES(JSON) |
                                 OPTIONS_OF_NODES | TAKES(IO) | TAKES(TRANSPORT),

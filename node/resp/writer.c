@@ -120,3 +120,15 @@ void resp_write_map(struct resp_writer *out, size_t pair_count)
         resp_write_array(out, pair_count * 2);
     }
 }
+
+void resp_write_words(struct resp_writer *writer, const char *const *words)
+{
+    size_t count = 0;
+    while (words[count] != NULL) {
+        count++;
+    }
+    resp_write_array(writer, count);
+    for (size_t i = 0; i < count; i++) {
+        resp_write_text(writer, words[i]);
+    }
+}

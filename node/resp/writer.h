@@ -33,3 +33,6 @@ void resp_write_nil_array(struct resp_writer *out);
 void resp_write_array(struct resp_writer *out, size_t count);
 void resp_write_set(struct resp_writer *out, size_t count);
 void resp_write_map(struct resp_writer *out, size_t pair_count);
+
+/* An array of texts, as a request is. `words` ends with a null. */
+void resp_write_words(struct resp_writer *writer, const char *const *words);
