@@ -23,7 +23,14 @@ static uint64_t checksum(struct slice batch, uint64_t sequence, uint64_t offset)
     return XXH3_64bits_withSeed(batch.data, batch.size, (sequence << 40 | sequence >> 24) ^ offset);
 }
 
-static void put_batch(struct buffer *out, struct slice batch, uint64_t sequence, uint64_t offset)
+void vote_file_put_header(struct buffer *out, uint64_t sequence)
+{
+    buffer_append_text(out, magic);
+    codec_put_u32(out, FORMAT);
+    codec_put_u64(out, sequence);
+}
+
+void vote_file_put_batch(struct buffer *out, struct slice batch, uint64_t sequence, uint64_t offset)
 {
     codec_put_u32(out, (uint32_t)batch.size);
     codec_put_u64(out, checksum(batch, sequence, offset));
@@ -77,10 +84,8 @@ static int rewrite(struct vote_file *votes)
     struct buffer contents = {0};
     votes->owner.summarize(votes->owner.context, &summary);
     codec_put_bytes(&batch, buffer_slice(&summary));
-    buffer_append_text(&contents, magic);
-    codec_put_u32(&contents, FORMAT);
-    codec_put_u64(&contents, votes->sequence + 1);
-    put_batch(&contents, buffer_slice(&batch), votes->sequence + 1, contents.size);
+    vote_file_put_header(&contents, votes->sequence + 1);
+    vote_file_put_batch(&contents, buffer_slice(&batch), votes->sequence + 1, contents.size);
     error = operations->file_truncate(votes->env, file, 0);
     error =
         error != 0 ? error : operations->file_write(votes->env, file, 0, buffer_slice(&contents));
@@ -104,7 +109,7 @@ static int rewrite(struct vote_file *votes)
 static int write_pending(struct vote_file *votes)
 {
     struct buffer bytes = {0};
-    put_batch(&bytes, buffer_slice(&votes->pending), votes->sequence, votes->size);
+    vote_file_put_batch(&bytes, buffer_slice(&votes->pending), votes->sequence, votes->size);
     int error = votes->env->operations->file_write(votes->env, votes->file, votes->size,
                                                    buffer_slice(&bytes));
     votes->size += error == 0 ? bytes.size : 0;

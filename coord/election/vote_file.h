@@ -53,3 +53,8 @@ void vote_file_close(struct vote_file *votes);
 
 /* Returns the record's number. */
 uint64_t vote_file_append(struct vote_file *votes, struct slice record);
+
+/* The two parts of a file's format. A batch is valid only at its `offset` in that file. */
+void vote_file_put_header(struct buffer *out, uint64_t sequence);
+void vote_file_put_batch(struct buffer *out, struct slice batch, uint64_t sequence,
+                         uint64_t offset);

@@ -3,10 +3,17 @@
 #include "base/base64.h"
 #include "node/dynamo/record_codec.h"
 
+#include <xxhash.h>
+
 enum {
     CONTEXT_FORMAT = 1,
     TEXT_BYTES_MAX = 1 << 20,
 };
+
+uint64_t context_binding(uint64_t identity, struct slice key)
+{
+    return XXH3_64bits_withSeed(key.data, key.size, identity);
+}
 
 static void put_covered(struct buffer *out, const struct record *seen)
 {

@@ -7,7 +7,10 @@
 
 #include "node/dynamo/record.h"
 
-/* `binding` stands for the key and the cluster. `fastest` is the home that answered first. */
+/* Stands for a key and its cluster. */
+uint64_t context_binding(uint64_t identity, struct slice key);
+
+/* `fastest` is the home that answered first. */
 void context_encode(struct buffer *out, const struct record *seen, uint64_t binding,
                     node_id fastest);
 

@@ -4,16 +4,9 @@
 #include "node/dynamo/state.h"
 #include "node/dynamo/write.h"
 
-#include <xxhash.h>
-
 static struct store_key locate(struct dynamo *dynamo, struct slice key)
 {
     return (struct store_key){ring_hasher_position(dynamo->hasher, key), key};
-}
-
-static uint64_t context_binding(const struct dynamo *dynamo, struct slice key)
-{
-    return XXH3_64bits_withSeed(key.data, key.size, dynamo->options.identity);
 }
 
 static void answer_error(const struct dynamo_request *request, const char *error)
@@ -83,7 +76,8 @@ static void answer_versions(struct dynamo *dynamo, const struct read_plan *plan,
                             const struct read_outcome *outcome)
 {
     struct buffer context = {0};
-    context_encode(&context, outcome->record, context_binding(dynamo, plan->key.bytes),
+    context_encode(&context, outcome->record,
+                   context_binding(dynamo->options.identity, plan->key.bytes),
                    outcome->fastest_home);
     answer_with_context(dynamo, plan, outcome, buffer_slice(&context));
     buffer_free(&context);
@@ -162,7 +156,7 @@ static void write_over(struct dynamo *dynamo, struct write_plan *plan, struct sl
 {
     plan->change = &dynamo->incoming;
     if (context_decode(plan->change, &plan->preferred, context,
-                       context_binding(dynamo, plan->key.bytes))) {
+                       context_binding(dynamo->options.identity, plan->key.bytes))) {
         write_start(dynamo, plan);
     } else {
         answer_error(&plan->request, "ERR invalid context: pass what DGET returned for this key "

@@ -1,0 +1,46 @@
+#include "tests/fuzz/episodes.h"
+
+#include "tests/fuzz/examples.h"
+
+static const char *const scripts[EPISODE_COUNT] = {
+    [EPISODE_KEYS] = "2> GET a\n3> DGET b\n3> DPUT b $ merged\n4> DGET b\n4> DDEL b $\n"
+                     "2> MSET a 1 c 2 e 3\n3> PEXPIRE a 20\n4> PERSIST a\n1> DEL c\n2> DBSIZE\n"
+                     "3> KEYS *\n4> SCAN 0\n2> FLUSHALL\n1> GET a\nsleep 50ms",
+    [EPISODE_LOCKS] = "2> LOCK m 100\n3> LOCK m 20\n4> LOCK m 20 WAIT 10\n2> UNLOCK m $\n"
+                      "sleep 40ms\nacquire n --via 2 --lease 1m\n4> LOCK n 10 WAIT 0\n"
+                      "release n --via 3\n1> LOCK o 10\n1> RENEW o $ 60000\n4> LOCKS\nsleep 200ms",
+    [EPISODE_FAILOVER] = "2> LOCK m 100\n3> LOCK m 20\nkill 4\nsleep 100ms\n1> LOCK n 10\n"
+                         "restart 4\nsleep 1s\nelect 1\nsleep 100ms\n4> LOCK held 10 WAIT 10",
+    [EPISODE_HANDOFF] = "kill 2\nsleep 5ms\n1> MSET a 1 b 2 c 3 e 4\n3> DEL a\n4> GET b\n"
+                        "restart 2\n2> MGET a b c e\nsleep 500ms",
+    [EPISODE_REFILL] = "restart 1 --wipe\n1> MGET a b c\n1> SET a 2\nsleep 500ms",
+    [EPISODE_COLLECTION] = "2> SET e 1 PX 5\n3> DEL a\nsleep 3s\nsleep 3s",
+    [EPISODE_SILENCE] = "cut 1 2 --both\n2> LOCK held 10 WAIT 900\n1> SET a 2\nsleep 1s\n"
+                        "3> LOCK m 10\n2> LOCK m 10\npause 4\n3> GET a\nsleep 1s\nheal\n"
+                        "resume 4\nsleep 300ms",
+    [EPISODE_GROWTH] = "add\n5> GET a\nremove 2\n3> LOCK m 10",
+};
+
+void episode_prepare(struct stage *stage)
+{
+    /* Two spaces make an empty context. */
+    stage_play(stage, "1> MSET a 1 c 3 d 4\n1> DPUT b  x\n1> DPUT b  y\n1> DEL d\n"
+                      "1> PEXPIRE c 60000\nacquire held --via 1 --lease 30s");
+}
+
+/* Each gets a connection of its own, as some block or change theirs. */
+static void send_example(void *context, const struct slice *words, size_t count)
+{
+    struct stage *stage = context;
+    stage->clients[2] = NULL;
+    stage_request(stage, 2, words, count);
+}
+
+void episode_play(struct stage *stage, enum episode episode)
+{
+    if (episode == EPISODE_EVERY_COMMAND) {
+        examples_make(send_example, stage);
+    } else {
+        stage_play(stage, scripts[episode]);
+    }
+}

@@ -1,0 +1,255 @@
+/*
+ * A node starts from invented log and vote files, serves beside its peers, and starts again. It
+ * may refuse the files, saying why, but not those that it has once accepted.
+ *
+ * The first piece picks the cluster. Each other one adds to a file or damages it. Headers, records
+ * and batches get valid checksums, so that mutations reach the decoders behind those.
+ */
+#include "tests/fuzz/episodes.h"
+#include "tests/fuzz/pieces.h"
+#include "tests/fuzz/target.h"
+
+#include "base/require.h"
+#include "coord/election/vote_file.h"
+#include "node/store/format.h"
+#include "sim/disk.h"
+
+enum setup_label {
+    SETUP_PEERS,
+    SETUP_ALGORITHMS,
+};
+
+enum label {
+    LABEL_KIND,
+    LABEL_FILE,
+    LABEL_SPACE,
+    LABEL_AFTER_SYNC,
+};
+
+enum kind {
+    KIND_HEADER, /* three 64-bit numbers for a log, one for a vote file */
+    KIND_RECORD, /* of a log: a position, a key with its length, a value; of votes: a batch */
+    KIND_RAW,
+    KIND_FLIP, /* a 32-bit offset, and the bits to flip from there on */
+    KIND_CUT,  /* a 32-bit size */
+    KIND_COUNT,
+};
+
+static const char *const names[] = {"log-a", "log-b", "vote", "vote-b"};
+
+struct file {
+    bool is_log;
+    struct buffer bytes;
+    uint64_t salt; /* a vote file's is its sequence number */
+};
+
+static void append_header(struct file *file, struct reader in)
+{
+    struct log_header header = {.sequence = codec_get_u64(&in)};
+    header.salt = codec_get_u64(&in);
+    header.previous_size = codec_get_u64(&in);
+    file->salt = file->is_log ? header.salt : header.sequence;
+    if (file->is_log) {
+        log_header_encode(&file->bytes, &header);
+        log_header_encode(&file->bytes, &header);
+    } else {
+        vote_file_put_header(&file->bytes, header.sequence);
+    }
+}
+
+static void append_record(struct file *file, const struct piece *piece)
+{
+    size_t offset = file->bytes.size;
+    if (!file->is_log) {
+        vote_file_put_batch(&file->bytes, piece->bytes, file->salt, offset);
+        return;
+    }
+    struct reader in = codec_reader(piece->bytes);
+    struct store_entry entry = {.key.position = codec_get_u64(&in)};
+    entry.key.bytes = codec_get_bytes(&in);
+    entry.value = in.rest;
+    entry.digest = record_digest(entry.key.bytes, entry.value);
+    record_append(&file->bytes, piece->labels[LABEL_SPACE] % (RECORD_ALL_COPIED + 1), &entry);
+    record_seal(file->bytes.data + offset, file->salt, offset, piece->labels[LABEL_AFTER_SYNC] % 2);
+}
+
+static void apply(struct file *file, const struct piece *piece)
+{
+    struct reader in = codec_reader(piece->bytes);
+    enum kind kind = piece->labels[LABEL_KIND] % KIND_COUNT;
+    if (kind == KIND_HEADER) {
+        append_header(file, in);
+    } else if (kind == KIND_RECORD) {
+        append_record(file, piece);
+    } else if (kind == KIND_RAW) {
+        buffer_append(&file->bytes, piece->bytes);
+    } else {
+        size_t offset = codec_get_u32(&in) % (file->bytes.size + 1);
+        file->bytes.size = kind == KIND_CUT ? offset : file->bytes.size;
+        for (; offset < file->bytes.size && in.rest.size > 0; offset++) {
+            file->bytes.data[offset] ^= codec_get_u8(&in);
+        }
+    }
+}
+
+/* The files are those of the highest node, which leads. */
+static node_id subject_of(const struct stage *stage)
+{
+    return (node_id)stage->sim.config.node_count;
+}
+
+static struct stage *open_stage(const uint8_t *setup)
+{
+    struct cluster_config config =
+        stage_config(setup[SETUP_PEERS] % 2 == 1 ? EPISODE_NODES : 1, setup[SETUP_ALGORITHMS]);
+    struct stage *stage = stage_open(&config);
+    episode_prepare(stage);
+    return stage;
+}
+
+static void write_files(struct stage *stage, const piece_list *pieces)
+{
+    struct file files[COUNT_OF(names)] = {{.is_log = true}, {.is_log = true}};
+    for (size_t i = 1; i < pieces->count; i++) {
+        apply(&files[pieces->items[i].labels[LABEL_FILE] % COUNT_OF(files)], &pieces->items[i]);
+    }
+    sim_disk_wipe(stage->sim.world, subject_of(stage), "");
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (files[i].bytes.data != NULL) {
+            sim_disk_write(stage->sim.world, subject_of(stage), names[i],
+                           buffer_slice(&files[i].bytes));
+        }
+        buffer_free(&files[i].bytes);
+    }
+}
+
+static void serve(struct stage *stage)
+{
+    static const char *const requests[] = {
+        "MGET a b c d", "DGET b", "DPUT b $ z",          "SET a 2",      "PERSIST c", "DEL e",
+        "KEYS *",       "PEEK a", "LOCK held 10 WAIT 0", "LOCK m 60000", "UNLOCK m $"};
+    struct buffer script = {0};
+    buffer_append_text(&script, "sleep 100ms\n");
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        buffer_printf(&script, "%u> %s\n", subject_of(stage), requests[i]);
+    }
+    buffer_append_text(&script, "sleep 1s");
+    stage_play(stage, buffer_text(&script));
+    buffer_free(&script);
+}
+
+const bool target_takes_text = false;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    piece_list pieces = pieces_read(slice_of(data, size));
+    if (pieces.count == 0) {
+        return 0;
+    }
+    struct stage *stage = open_stage(pieces.items[0].labels);
+    struct sim_world *world = stage->sim.world;
+    node_id id = subject_of(stage);
+    sim_kill(world, id, false);
+    write_files(stage, &pieces);
+    stage->sim.node_options.cold_start = id == 1;
+    if (sim_start(world, id)) {
+        serve(stage);
+        sim_kill(world, id, false);
+        REQUIRE(sim_start(world, id));
+        sim_run_for(world, 20 * MILLISECOND);
+    } else {
+        REQUIRE(sim_failure(world, id)[0] != '\0');
+    }
+    stage_close(stage);
+    ARRAY_FREE(&pieces);
+    return 0;
+}
+
+/* Adds the piece to the seed, and to the file that the seed will make. */
+static void add_piece(struct buffer *seed, struct file *rebuilt, struct piece piece)
+{
+    piece_append(seed, piece);
+    apply(rebuilt, &piece);
+}
+
+static void take_log_apart(struct buffer *seed, struct file *rebuilt, uint8_t index,
+                           struct slice contents)
+{
+    struct log_header header;
+    REQUIRE(log_header_decode(contents, &header));
+    struct buffer bytes = {0};
+    codec_put_u64(&bytes, header.sequence);
+    codec_put_u64(&bytes, header.salt);
+    codec_put_u64(&bytes, header.previous_size);
+    add_piece(seed, rebuilt, (struct piece){{KIND_HEADER, index}, buffer_slice(&bytes)});
+    while (rebuilt->bytes.size < contents.size) {
+        struct slice rest = slice_after(contents, rebuilt->bytes.size);
+        struct record_header record;
+        struct store_entry entry;
+        REQUIRE(record_decode_header(rest, header.salt, rebuilt->bytes.size, &record) &&
+                record_decode_entry(rest, &record, &entry));
+        buffer_clear(&bytes);
+        codec_put_u64(&bytes, entry.key.position);
+        codec_put_bytes(&bytes, entry.key.bytes);
+        buffer_append(&bytes, entry.value);
+        add_piece(seed, rebuilt,
+                  (struct piece){{KIND_RECORD, index, record.space, record.after_sync},
+                                 buffer_slice(&bytes)});
+    }
+    buffer_free(&bytes);
+}
+
+static void take_votes_apart(struct buffer *seed, struct file *rebuilt, uint8_t index,
+                             struct slice contents)
+{
+    struct reader in = codec_reader(slice_after(contents, strlen("RINGVOTE") + sizeof(uint32_t)));
+    add_piece(seed, rebuilt,
+              (struct piece){{KIND_HEADER, index}, codec_get_raw(&in, sizeof(uint64_t))});
+    while (in.rest.size > 0) {
+        uint32_t size = codec_get_u32(&in);
+        codec_get_u64(&in);
+        add_piece(seed, rebuilt, (struct piece){{KIND_RECORD, index}, codec_get_raw(&in, size)});
+    }
+}
+
+/* The files as they are, and then with each kind of damage. */
+static void make_seeds_of(seed_taker *take, struct piece setup, const char *script)
+{
+    struct stage *stage = open_stage(setup.labels);
+    stage_play(stage, script);
+    struct buffer seed = {0};
+    piece_append(&seed, setup);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct file rebuilt = {.is_log = names[i][0] == 'l'};
+        struct slice contents;
+        if (sim_disk_read(stage->sim.world, subject_of(stage), names[i], &contents)) {
+            (rebuilt.is_log ? take_log_apart : take_votes_apart)(&seed, &rebuilt, i, contents);
+            /* Otherwise the format has changed, and mutations would stop at a checksum. */
+            REQUIRE(slice_equal(buffer_slice(&rebuilt.bytes), contents));
+        }
+        buffer_free(&rebuilt.bytes);
+    }
+    stage_close(stage);
+    take(buffer_slice(&seed));
+    size_t whole_size = seed.size;
+    static const uint8_t operand[24] = {200, 0, 0, 0, 1};
+    for (unsigned kind = 0; kind < KIND_COUNT; kind++) {
+        /* A header begins the file's other name, as a compaction does. */
+        for (size_t file = kind == KIND_HEADER; file < COUNT_OF(names); file += 2) {
+            piece_append(&seed, (struct piece){{kind, file}, slice_of(operand, sizeof operand)});
+        }
+        take(buffer_slice(&seed));
+        seed.size = whole_size;
+    }
+    buffer_free(&seed);
+}
+
+void target_make_seeds(seed_taker *take)
+{
+    uint8_t textbook = stage_algorithm_count() - 1;
+    make_seeds_of(take, (struct piece){.labels = {0}}, "");
+    make_seeds_of(take, (struct piece){.labels = {0, textbook}}, "1> FLUSHALL\n1> SET a 1");
+    make_seeds_of(take, (struct piece){.labels = {1}}, "kill 2\nsleep 5ms\n1> MSET a 2 c 4 e 5");
+    make_seeds_of(take, (struct piece){.labels = {1, 2}}, "elect 1\nsleep 3s\nsleep 3s");
+    make_seeds_of(take, (struct piece){.labels = {1}}, "remove 2");
+}
