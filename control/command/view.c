@@ -111,7 +111,7 @@ static bool knows_its_leader(const struct cluster_view *view, node_id id, node_i
     if (named.id != leader) {
         return error_set(why, "node %u does not name node %u as leader yet", id, leader);
     }
-    return named.epoch == view->nodes[leader].report.leader.epoch ||
+    return view->is_textbook || named.epoch == view->nodes[leader].report.leader.epoch ||
            error_set(why, "nodes %u and %u differ on the epoch", id, leader);
 }
 

@@ -236,6 +236,11 @@ void leader_begin(struct election *election, uint64_t epoch)
     NODE_SET_FOREACH (id, &election->members) {
         leader->followers[id].heard_ns = leader->elected_ns;
     }
+    /* A leader that let its lease run out is left out until it answers, or locks would wait for it
+     * to be missed. */
+    if (election->voter.bound_until_ns != 0) {
+        leader->followers[election->view.leader].heard_ns -= LEASE_NS + 1;
+    }
     election->view = (struct view){.leader = election->env->self, .epoch = epoch};
     update_view(election);
     replication_begin(election);

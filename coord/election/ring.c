@@ -18,6 +18,12 @@ static node_id pass_on(struct election *election, enum election_message type, no
                        uint64_t number)
 {
     struct node_set stops = *membership_reachable(election->membership);
+    if (type == ELECTION_CANDIDACY && number == 0 && !election->is_textbook &&
+        election_leader(election) == NODE_NONE) {
+        /* The last leader may be silent and not yet missed. If it is not, it stands by itself. */
+        node_set_remove(&stops, election->view.leader);
+    }
+    node_set_add(&stops, election->env->self);
     node_set_add(&stops, origin);
     node_id next = node_set_next_around(&stops, election->env->self);
     struct buffer *out = env_begin_message(election->env, (uint8_t)type);

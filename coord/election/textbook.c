@@ -80,12 +80,20 @@ void textbook_follow(struct election *election, node_id leader, uint64_t epoch)
     node_id rightful =
         election_leader(election) != NODE_NONE ? election->view.leader : election->env->self;
     bool may_lead = node_set_has(&election->electorate.sitting.voters, rightful);
-    if ((leader < rightful && may_lead) ||
-        (leader == election->view.leader && epoch == election->view.epoch)) {
+    if (leader < rightful && may_lead) {
         return;
     }
     textbook_step_down(election, "a higher node leads");
+    /* A restarted leader counts from 1 again. */
+    if (epoch < election->view.epoch) {
+        election->contest.challenged = 0;
+    }
     set_view(election, leader, epoch);
+    /* A node that has just started is heard before it is known to be in reach. */
+    if (!node_set_has(&election->view.members, leader)) {
+        election->contest.had_higher_nodes = false;
+        contest_give_way(election, membership_timeout_ns(election->membership, leader));
+    }
 }
 
 void textbook_on_coordinator(struct election *election, node_id from, struct reader *in)
@@ -98,9 +106,12 @@ void textbook_on_coordinator(struct election *election, node_id from, struct rea
 
 void textbook_peer_changed(struct election *election, node_id peer)
 {
-    bool is_reachable = node_set_has(membership_reachable(election->membership), peer);
-    bool has_returned = is_reachable && !node_set_has(&election->view.members, peer);
-    if (election->textbook.is_leading && has_returned && peer < election->env->self) {
+    /* One that is joining or leaving cannot find out by holding an election. */
+    bool needs_telling =
+        (!node_set_has(&election->view.members, peer) && peer < election->env->self) ||
+        !node_set_has(&election->electorate.sitting.voters, peer);
+    if (election->textbook.is_leading && needs_telling &&
+        node_set_has(membership_reachable(election->membership), peer)) {
         textbook_tell(election, peer);
     }
     set_view(election, election->view.leader, election->view.epoch);

@@ -7,8 +7,8 @@ static void ask_for_new_view(struct locks *locks)
 }
 
 /* A node that restarts has forgotten its votes and replies, so it sits out the view that it finds.
- */
-bool arbiter_may_ask(struct locks *locks)
+ * It does so in each epoch, because the first leader that it hears may be a deposed one. */
+static bool takes_part(struct locks *locks)
 {
     if (!locks->is_guarded) {
         return true;
@@ -20,6 +20,14 @@ bool arbiter_may_ask(struct locks *locks)
         ask_for_new_view(locks);
     }
     return leader != NODE_NONE && !is_inherited;
+}
+
+/* A request made before the block has come could outrun the news of the view, and be ignored. */
+bool arbiter_may_ask(struct locks *locks)
+{
+    bool has_block = mutex_is_current(locks, locks->block.view);
+    locks->awaits_permit |= !has_block;
+    return takes_part(locks) && has_block;
 }
 
 void arbiter_send(struct locks *locks, enum mutex_message type, node_id to, struct slice name,
@@ -44,7 +52,7 @@ bool arbiter_read(struct locks *locks, node_id from, struct reader *in,
     uint64_t lap = codec_get_bounded(in, INT64_MAX >> (NODE_ID_BITS + 1));
     message->stamp = codec_get_bounded(in, clock);
     message->round = codec_get_varint(in);
-    if (!codec_finished(in) || !mutex_is_current(locks, view) || !arbiter_may_ask(locks)) {
+    if (!codec_finished(in) || !mutex_is_current(locks, view) || !takes_part(locks)) {
         return false;
     }
     locks->clock = MAX(locks->clock, clock);
@@ -70,14 +78,14 @@ void arbiter_enter(struct lock *lock)
     }
     if (waiter == NULL) {
         arbiter_leave(lock);
-    } else if (!lock_has_permit(locks) || !mutex_is_current(locks, locks->block.view)) {
-        locks->right_awaits_permit = true;
+    } else if (!lock_has_permit(locks)) {
+        locks->awaits_permit = true;
     } else if (lock_lease_is_long(locks, waiter->change.lease_ns) ||
                locks->last_lap + 1 >= locks->block.end) {
         token_want(lock, true);
     } else {
-        lock_take_token(lock,
-                        &(struct token){TOKEN_OWN, mutex_view_id(locks), .lap = ++locks->last_lap});
+        lock_take_token(lock, &(struct token){TOKEN_OWN, .view = mutex_view_id(locks),
+                                              .lap = ++locks->last_lap});
         if (locks->last_lap + 1 == locks->block.end) {
             ask_for_new_view(locks);
         }
@@ -90,13 +98,10 @@ void arbiter_take_block(struct locks *locks, struct lap_block block)
         locks->block = block;
         locks->last_lap = MAX(locks->last_lap, block.first);
     }
-    bool has_waiting = locks->right_awaits_permit;
-    locks->right_awaits_permit = false;
+    bool has_waiting = locks->awaits_permit;
+    locks->awaits_permit = false;
     for (struct table_entry *entry = locks->by_name.oldest; has_waiting && entry != NULL;
          entry = entry->newer) {
-        struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
-        if (lock->has_right) {
-            arbiter_enter(lock);
-        }
+        lock_want(CONTAINER_OF(entry, struct lock, entry), false);
     }
 }

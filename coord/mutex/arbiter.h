@@ -19,8 +19,8 @@ struct arbiter_message {
     uint64_t round;
 };
 
-/* False while this node is in no view, or in one that an earlier process of it may have acted in.
- */
+/* False while this node is in no view, in one that an earlier process of it may have acted in, or
+ * without that view's block. */
 bool arbiter_may_ask(struct locks *locks);
 
 void arbiter_send(struct locks *locks, enum mutex_message type, node_id to, struct slice name,

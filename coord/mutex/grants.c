@@ -34,6 +34,11 @@ static void set_tick(struct lock *lock, int64_t due_ns)
     }
 }
 
+void lock_tick_now(struct lock *lock)
+{
+    set_tick(lock, env_now_ns(lock->locks->env));
+}
+
 void lock_settle(struct lock *lock)
 {
     struct env *env = lock->locks->env;
@@ -103,12 +108,14 @@ void lock_want(struct lock *lock, bool may_repeat)
 static void send_claim(struct lock *lock)
 {
     struct claim *claim = &lock->claim;
+    claim->number = claim->number != 0 ? claim->number : ++lock->locks->last_number;
     /* It names this sending, so that the answer to an earlier one is not taken for its own. */
     claim->sent_ns = MAX(env_now_ns(lock->locks->env), claim->sent_ns + 1);
     struct buffer *out = env_begin_message(lock->locks->env, MUTEX_CLAIM);
     codec_put_bytes(out, lock->entry.key);
     mutex_put_view_id(out, lock->token.view);
     codec_put_varint(out, claim->fence);
+    codec_put_varint(out, claim->number);
     codec_put_varint(out, (uint64_t)claim->lease_ns);
     codec_put_varint(out, (uint64_t)claim->sent_ns);
     codec_put_u8(out, claim->renewal_origin != NODE_NONE);
@@ -337,11 +344,12 @@ void grants_view_changed(struct locks *locks)
 {
     const struct view *view = election_view(locks->election);
     locks->permit_asked_ns = MIN(locks->permit_asked_ns, env_now_ns(locks->env) - TICK_NS);
-    locks->first_view = locks->first_view.epoch == 0 ? mutex_view_id(locks) : locks->first_view;
+    locks->first_view =
+        locks->first_view.epoch != view->epoch ? mutex_view_id(locks) : locks->first_view;
     for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
         struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
         lock->must_repeat = true;
-        set_tick(lock, env_now_ns(locks->env));
+        lock_tick_now(lock);
         if (!locks->is_guarded) {
             continue;
         }

@@ -109,6 +109,7 @@ void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
     struct slice name = mutex_get_name(in);
     struct view_id view = mutex_get_view_id(in);
     uint64_t fence = codec_get_bounded(in, INT64_MAX);
+    uint64_t number = codec_get_varint(in);
     int64_t lease_ns = mutex_get_lease_ns(in);
     uint64_t sent_ns = codec_get_varint(in);
     bool is_renewal = codec_get_u8(in) != 0;
@@ -129,9 +130,11 @@ void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
         entry = lapping;
         registry_cut_lap_short(entry, from, &wanted_by);
     }
-    /* A grant made with a token of the node's own, which has the right and so is the only one. */
+    /* A grant made with a token of the node's own, which has the right and so is the only one.
+     * A late copy of a claim that has been answered would bring back a lease that is over. */
+    struct grantor *grantor = &registry->grantors[from];
     uint64_t lap = fence >> NODE_ID_BITS;
-    if (entry == NULL && mutex_is_current(locks, view) &&
+    if (entry == NULL && number > grantor->answered_claim && mutex_is_current(locks, view) &&
         view_id_equal(view, registry->block.view) && lap > registry->block.first &&
         lap < registry->block.end && ledger_find(election_ledger(locks->election), name) == NULL) {
         if (lapping != NULL && lapping->lap != 0) {
@@ -139,6 +142,7 @@ void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
         }
         entry = registry_enter(locks, name);
     }
+    grantor->answered_claim = MAX(grantor->answered_claim, number);
     const struct ledger_lease *lease = entry != NULL ? extend(entry, fence, lease_ns) : NULL;
     struct buffer *out = env_begin_message(locks->env, MUTEX_CLAIMED);
     codec_put_bytes(out, name);

@@ -26,9 +26,18 @@ void request_finish(struct locks_request *request, enum locks_outcome outcome, u
     done(context, outcome, fence);
 }
 
+/* The right to a lock that nobody here wants any more is given up at once. */
+static void withdraw(const struct locks_request *request)
+{
+    if (request->lock != NULL && request->lock->waiter_count == 1) {
+        lock_tick_now(request->lock);
+    }
+}
+
 void locks_cancel(struct locks *locks, struct locks_request *request)
 {
     (void)locks;
+    withdraw(request);
     forget(request);
 }
 
@@ -50,6 +59,7 @@ static void refuse_as_too_many(void *context)
 
 static void end_wait(void *context)
 {
+    withdraw(context);
     request_finish(context, LOCKS_REFUSED, 0);
 }
 

@@ -77,6 +77,7 @@ void registry_token_is_out(struct entry *entry, uint64_t lap, node_id at)
     struct locks *locks = entry->locks;
     entry->lap = lap;
     entry->last_served = at;
+    entry->incarnation = membership_incarnation(locks->membership, at);
     if (locks->is_guarded) {
         env_start_timer(locks->env, &entry->timer,
                         TOKEN_SILENCE_NS + 3 * membership_round_trip_ns(locks->membership, at));
@@ -263,12 +264,12 @@ void registry_view_changed(struct locks *locks)
     if (registry == NULL) {
         return;
     }
-    /* Without guards, only a token whose holder is out of reach is taken back, and at once. */
-    const struct node_set *members = &election_view(locks->election)->members;
+    /* Without guards, only a token whose holder is gone is taken back, and at once. */
     for (struct table_entry *found = registry->entries.oldest; found != NULL;
          found = found->newer) {
         struct entry *entry = CONTAINER_OF(found, struct entry, by_name);
-        if (entry->lap != 0 && (locks->is_guarded || !node_set_has(members, entry->last_served))) {
+        if (entry->lap != 0 &&
+            (locks->is_guarded || mutex_is_gone(locks, entry->last_served, entry->incarnation))) {
             entry->lap = 0;
             entry->is_carried = false;
             env_stop_timer(locks->env, &entry->timer);

@@ -12,6 +12,7 @@ struct entry {
     arrivals; /* the same in order of asking, where tokens are lent; some may have left */
     struct node_set on_route; /* the wanters that the latest lap set out to serve */
     node_id last_served;      /* the next lap goes on from there if the last was cut short */
+    uint32_t incarnation;     /* of that node, when the token was last there */
     uint64_t lap;             /* of the token that is out, or 0 */
     uint64_t index;           /* of its last change in the ledger */
     struct timer timer;       /* for a token that is out or a long lease */
@@ -22,10 +23,11 @@ struct entry {
 };
 
 struct grantor {
-    uint64_t index;       /* at which the ledger names it */
-    int64_t asked_ns;     /* on its own clock, for the permit that it is asking for */
-    int64_t permitted_ns; /* when it was last sent one */
-    int64_t over_ns;      /* when its death became known, or 0 */
+    uint64_t index;          /* at which the ledger names it */
+    int64_t asked_ns;        /* on its own clock, for the permit that it is asking for */
+    int64_t permitted_ns;    /* when it was last sent one */
+    int64_t over_ns;         /* when its death became known, or 0 */
+    uint64_t answered_claim; /* the highest number */
 };
 
 /* An answer that waits until the ledger is recorded up to `index`. */

@@ -24,13 +24,13 @@ static void want(struct lock *lock, bool may_repeat)
     if ((asking->stamp != 0 && !may_repeat) || !arbiter_may_ask(locks)) {
         return;
     }
-    if (asking->stamp == 0) {
-        asking->stamp = ++locks->clock;
+    /* Without guards it asks again only because a node has come or gone, and then it asks all. */
+    if (asking->stamp == 0 || !locks->is_guarded) {
         asking->awaited = *members;
     }
+    asking->stamp = asking->stamp != 0 ? asking->stamp : ++locks->clock;
     /* Its own reply is asked for too, so that it is never the only one and the right comes in a
      * later turn. */
-    asking->awaited = node_set_intersection(&asking->awaited, members);
     node_set_add(&asking->awaited, locks->env->self);
     NODE_SET_FOREACH (id, &asking->awaited) {
         arbiter_send(locks, MUTEX_REQUEST, id, lock->entry.key, asking->stamp, 0);
@@ -62,7 +62,7 @@ static void defer(struct asking *asking, const struct arbiter_message *request)
     for (size_t i = 0; i < asking->deferred.count; i++) {
         struct deferred *earlier = &asking->deferred.items[i];
         if (earlier->id == request->from) {
-            earlier->stamp = MAX(earlier->stamp, request->stamp);
+            earlier->stamp = request->stamp; /* it may be lower, after a restart */
             return;
         }
     }

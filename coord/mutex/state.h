@@ -61,6 +61,7 @@ enum token_kind {
 
 struct token {
     enum token_kind kind;
+    node_id lender;
     struct view_id view;
     uint64_t lap;
     struct node_set wanted_by; /* the nodes that it has served and that have more waiters */
@@ -90,7 +91,8 @@ struct change {
 
 /* A request to the leader to keep a long lease. The token stays put until it is answered. */
 struct claim {
-    uint64_t fence; /* 0 if there is none */
+    uint64_t fence;  /* 0 if there is none */
+    uint64_t number; /* rises with each claim of this node's */
     int64_t lease_ns;
     int64_t sent_ns;
     int64_t first_in_view_ns; /* sendings before this named an earlier view */
@@ -194,8 +196,8 @@ struct locks {
     uint64_t clock;    /* Lamport time */
     uint64_t last_lap; /* the highest that this node has heard of */
     struct lap_block block;
-    struct view_id first_view; /* that this process heard of */
-    bool right_awaits_permit;
+    struct view_id first_view; /* of this epoch, among those that this process has heard of */
+    bool awaits_permit;        /* some lock does */
 
     struct registry *registry; /* while this node leads */
 };
@@ -214,6 +216,8 @@ void mutex_put_changed(struct env *env, uint64_t number, bool done);
 /* These send the outgoing message: through the leader if there is no direct way. */
 void mutex_send(struct locks *locks, node_id to);
 void mutex_send_to_leader(struct locks *locks);
+/* Out of reach, or restarted. Only without guards is that enough to take anything back. */
+bool mutex_is_gone(const struct locks *locks, node_id id, uint32_t incarnation);
 void mutex_doubt_all(struct locks *locks, const struct node_set *nodes);
 void mutex_on_relay(struct locks *locks, node_id from, struct reader *in);
 void mutex_emit(struct locks *locks, enum event_kind kind, struct slice name, uint64_t fence,
@@ -229,6 +233,7 @@ struct lock *lock_open(struct locks *locks, struct slice name);
 void lock_free(struct lock *lock);
 /* Sets its timer, or frees it if nothing is left. */
 void lock_settle(struct lock *lock);
+void lock_tick_now(struct lock *lock);
 void lock_ask_permit(struct locks *locks);
 bool lock_has_permit(const struct locks *locks);
 bool lock_lease_is_long(const struct locks *locks, int64_t lease_ns);

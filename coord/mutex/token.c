@@ -57,7 +57,12 @@ void token_count_time_held(struct lock *lock)
 static void give_back(struct locks *locks, struct slice name, const struct token *token)
 {
     token_put(locks, MUTEX_RELEASE, name, token);
-    mutex_send_to_leader(locks);
+    if (locks->is_guarded) {
+        mutex_send_to_leader(locks);
+    } else {
+        /* A node that has just started may be lent one before it knows who leads. */
+        env_send(locks->env, token->lender);
+    }
 }
 
 void token_give_up(struct lock *lock)
@@ -73,12 +78,12 @@ void token_give_up(struct lock *lock)
 
 void token_on_grant(struct locks *locks, node_id from, struct reader *in)
 {
-    (void)from;
     struct slice name;
     struct token token;
     if (!token_get(locks, in, &name, &token) || token.kind != TOKEN_LENT) {
         return;
     }
+    token.lender = from;
     locks->last_lap = MAX(locks->last_lap, token.lap);
     struct lock *lock = lock_find(locks, name);
     bool is_its_turn = lock != NULL && (lock->has_right || locks->algorithm->leave == NULL);

@@ -31,6 +31,7 @@ struct voting {
 
     /* As a coordinator. */
     node_id voted_for;
+    uint32_t voted_incarnation;
     uint64_t voted_round;
     int64_t voted_ns;
     ARRAY(struct interest) interests;
@@ -69,11 +70,26 @@ static void send_to_all(struct lock *lock, enum mutex_message type, const struct
     }
 }
 
+/* With the stamp, a return also says that the request is over. */
+static void leave(struct lock *lock)
+{
+    struct voting *voting = lock->state;
+    send_to_all(lock, MUTEX_RETURN_VOTE, &voting->coordinators, voting->stamp);
+    voting->stamp = voting->round = 0;
+    voting->coordinators = voting->votes = voting->refusals = (struct node_set){0};
+}
+
 static void want(struct lock *lock, bool may_repeat)
 {
     struct voting *voting = lock->state;
     if ((voting->round != 0 && !may_repeat) || !arbiter_may_ask(lock->locks)) {
         return;
+    }
+    /* Without guards a request outlasts a change of the ring, which may remove its coordinators. */
+    struct node_set removed =
+        node_set_difference(&voting->coordinators, election_members(lock->locks->election));
+    if (!lock->locks->is_guarded && !node_set_is_empty(&removed)) {
+        leave(lock);
     }
     if (voting->stamp == 0) {
         voting->stamp = ++lock->locks->clock;
@@ -90,15 +106,6 @@ static void want(struct lock *lock, bool may_repeat)
     send_to_all(lock, MUTEX_ASK_VOTE, &undecided, voting->stamp);
 }
 
-/* With the stamp, a return also says that the request is over. */
-static void leave(struct lock *lock)
-{
-    struct voting *voting = lock->state;
-    send_to_all(lock, MUTEX_RETURN_VOTE, &voting->coordinators, voting->stamp);
-    voting->stamp = voting->round = 0;
-    voting->coordinators = voting->votes = voting->refusals = (struct node_set){0};
-}
-
 static void on_answer(struct lock *lock, const struct arbiter_message *answer, bool is_vote)
 {
     struct voting *voting = lock->state;
@@ -108,9 +115,15 @@ static void on_answer(struct lock *lock, const struct arbiter_message *answer, b
     if (lock->has_right) {
         return;
     }
+    /* Without guards nobody replaces a dead coordinator, and two nodes would wait for its casting
+     * vote. */
+    struct node_set hopes = node_set_difference(&voting->coordinators, &voting->refusals);
+    if (!lock->locks->is_guarded) {
+        hopes = node_set_intersection(&hopes, membership_reachable(lock->locks->membership));
+    }
     if (node_set_count(&voting->votes) > count / 2) {
         arbiter_enter(lock);
-    } else if (count - node_set_count(&voting->refusals) <= count / 2) {
+    } else if (node_set_count(&hopes) <= count / 2) {
         send_to_all(lock, MUTEX_RETURN_VOTE, &voting->votes, 0);
         voting->round = 0;
         voting->votes = voting->refusals = (struct node_set){0};
@@ -171,6 +184,7 @@ static void on_ask(struct lock *lock, const struct arbiter_message *request)
     if (is_free) {
         has_it = prune(lock, NODE_NONE, 0)->id == request->from;
         voting->voted_for = has_it ? request->from : NODE_NONE;
+        voting->voted_incarnation = membership_incarnation(lock->locks->membership, request->from);
         voting->voted_round = request->round;
         voting->voted_ns = now_ns;
     }
@@ -217,7 +231,7 @@ static bool receive(struct locks *locks, enum mutex_message type, node_id from, 
 }
 
 /* Guards ask after a vote that is long out, in case its return was lost. Without them a vote is
- * freed when its holder is out of reach. */
+ * freed when its holder is gone. */
 static bool tend(struct lock *lock, bool is_tick)
 {
     struct locks *locks = lock->locks;
@@ -227,7 +241,7 @@ static bool tend(struct lock *lock, bool is_tick)
     }
     if (is_tick && voting->voted_for != NODE_NONE) {
         if (!locks->is_guarded &&
-            !node_set_has(membership_reachable(locks->membership), voting->voted_for)) {
+            mutex_is_gone(locks, voting->voted_for, voting->voted_incarnation)) {
             voting->voted_for = NODE_NONE;
         } else if (locks->is_guarded && env_now_ns(locks->env) - voting->voted_ns > 2 * TICK_NS) {
             arbiter_send(locks, MUTEX_INQUIRE, voting->voted_for, lock->entry.key, 0,

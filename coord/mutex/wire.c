@@ -96,6 +96,12 @@ void mutex_send(struct locks *locks, node_id to)
     mutex_send_to_leader(locks);
 }
 
+bool mutex_is_gone(const struct locks *locks, node_id id, uint32_t incarnation)
+{
+    return !node_set_has(membership_reachable(locks->membership), id) ||
+           membership_incarnation(locks->membership, id) != incarnation;
+}
+
 void mutex_doubt_all(struct locks *locks, const struct node_set *nodes)
 {
     NODE_SET_FOREACH (id, nodes) {

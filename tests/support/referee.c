@@ -1,6 +1,7 @@
 #include "tests/support/referee.h"
 
 #include "base/table.h"
+#include "control/command/words.h"
 
 #include <inttypes.h>
 
@@ -130,18 +131,59 @@ static void destroy(void *context)
     free(referee);
 }
 
-struct sim_cluster *referee_start(unsigned node_count, uint64_t seed)
+const char *const each_election[] = {"bully", "ring"};
+const char *const each_mutex[] = {"token-ring", "central", "voting", "ricart-agrawala"};
+const char *const each_combination[] = {
+    "bully token-ring", "bully central", "bully voting", "bully ricart-agrawala",
+    "ring token-ring",  "ring central",  "ring voting",  "ring ricart-agrawala",
+};
+
+bool referee_uses(const char *algorithm)
+{
+    struct slice rest = slice_of_text(test_variant());
+    struct slice word = {0};
+    while (rest.size > 0 && !slice_equal(word, slice_of_text(algorithm))) {
+        word_split(&rest, ' ', &word);
+    }
+    return slice_equal(word, slice_of_text(algorithm));
+}
+
+static unsigned place_of_used(const char *const *names, unsigned count)
+{
+    while (--count > 0 && !referee_uses(names[count])) {
+    }
+    return count;
+}
+
+struct cluster_config referee_config(unsigned node_count)
 {
     struct cluster_config config = cluster_config_default(node_count);
     /* No keys are stored, and a small ring is quick to build. */
     config.vnodes = 4;
-    struct sim_cluster *cluster = sim_cluster_start_with(&config, seed);
+    config.election = place_of_used(each_election, COUNT_OF(each_election));
+    config.mutex = place_of_used(each_mutex, COUNT_OF(each_mutex));
+    return config;
+}
+
+struct sim_cluster *referee_start(unsigned node_count, uint64_t seed)
+{
+    struct cluster_config config = referee_config(node_count);
+    return referee_start_with(&config, seed);
+}
+
+struct sim_cluster *referee_start_with(const struct cluster_config *config, uint64_t seed)
+{
+    struct sim_cluster *cluster = sim_cluster_start_with(config, seed);
     struct referee *referee = memory_zeroed(1, sizeof *referee);
     referee->cluster = cluster;
     referee->whistle = timer_make(blow_whistle, referee);
     cluster->on_event = on_event;
     cluster->event_state = referee;
     test_defer(destroy, referee);
-    SIM_AWAIT(cluster, SECOND, referee_leader(cluster) == node_count);
+    /* A textbook leader has no lease to renew, so the referee would never hear of it. */
+    if (config->is_textbook) {
+        sim_call(cluster, (node_id)config->node_count, "ELECT");
+    }
+    SIM_AWAIT(cluster, SECOND, referee_leader(cluster) == config->node_count);
     return cluster;
 }

@@ -6,7 +6,17 @@
 
 #include "tests/support/sim_cluster.h"
 
+/* For TEST_EACH. */
+extern const char *const each_election[2];
+extern const char *const each_mutex[4];
+extern const char *const each_combination[8];
+
+/* With the algorithms that the test's variant names, and otherwise the default ones. */
+struct cluster_config referee_config(unsigned node_count);
+bool referee_uses(const char *algorithm);
+
 /* A settled cluster with a referee, whose highest node leads. */
+struct sim_cluster *referee_start_with(const struct cluster_config *config, uint64_t seed);
 struct sim_cluster *referee_start(unsigned node_count, uint64_t seed);
 
 /* The node that acts as leader at this instant, or NODE_NONE. */

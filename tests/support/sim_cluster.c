@@ -257,3 +257,16 @@ const char *sim_call(struct sim_cluster *cluster, node_id id, const char *format
     sim_client_close(client);
     return reply;
 }
+
+void sim_cluster_lose(struct sim_cluster *cluster, uint8_t type, uint32_t count)
+{
+    struct link_rule rule = {
+        .kind = LINK_DROP,
+        .from = *ring_members(cluster->ring),
+        .to = *ring_members(cluster->ring),
+        .chance = LINK_CERTAIN,
+        .count = count,
+    };
+    link_types_add(&rule.types, type);
+    sim_cluster_add_rule(cluster, rule);
+}

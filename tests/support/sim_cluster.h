@@ -50,6 +50,8 @@ void sim_cluster_restart(struct sim_cluster *cluster, node_id id, bool wipe);
 void sim_cluster_partition(struct sim_cluster *cluster, struct node_set group);
 void sim_cluster_add_rule(struct sim_cluster *cluster, struct link_rule rule);
 void sim_cluster_cut(struct sim_cluster *cluster, node_id from, node_id to);
+/* Loses the next messages of this type, on any link. */
+void sim_cluster_lose(struct sim_cluster *cluster, uint8_t type, uint32_t count);
 /* Delays every message between nodes by this much, each way. */
 void sim_cluster_delay(struct sim_cluster *cluster, int64_t delay_ns);
 void sim_cluster_heal(struct sim_cluster *cluster);

@@ -14,7 +14,7 @@ enum {
 };
 
 static struct {
-    const char *name;
+    char name[160];
     void (*run)(void);
 } tests[256];
 static size_t test_count;
@@ -30,8 +30,24 @@ static char note[256];
 void test_register(const char *name, void (*run)(void))
 {
     REQUIRE(test_count < COUNT_OF(tests));
-    tests[test_count].name = name;
+    snprintf(tests[test_count].name, sizeof tests->name, "%s", name);
     tests[test_count++].run = run;
+}
+
+void test_register_each(const char *name, void (*run)(void), const char *const *variants,
+                        size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char whole[sizeof tests->name];
+        snprintf(whole, sizeof whole, "%s %s", name, variants[i]);
+        test_register(whole, run);
+    }
+}
+
+const char *test_variant(void)
+{
+    const char *space = strchr(CU_get_current_test()->pName, ' ');
+    return space != NULL ? space + 1 : "";
 }
 
 void test_note(const char *format, ...)

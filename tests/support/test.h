@@ -18,6 +18,15 @@
     }                                                                                              \
     static void name(void)
 
+/* The same, once for each name in the array `variants`, which is added to the test's own. */
+#define TEST_EACH(name, variants)                                                                  \
+    static void name(void);                                                                        \
+    __attribute__((constructor)) static void register_##name(void)                                 \
+    {                                                                                              \
+        test_register_each(#name, name, variants, sizeof(variants) / sizeof *(variants));          \
+    }                                                                                              \
+    static void name(void)
+
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 
 #define CHECK(condition) ((condition) ? test_pass() : FAIL("%s", #condition))
@@ -34,6 +43,11 @@
 #define CHECK_CONTAINS(text, part) test_check_contains(__FILE__, __LINE__, text, part)
 
 void test_register(const char *name, void (*run)(void));
+void test_register_each(const char *name, void (*run)(void), const char *const *variants,
+                        size_t count);
+
+/* The variant of the running test, or "". */
+const char *test_variant(void);
 
 /* Names the case in hand, such as a seed, in any failure until the test ends. */
 __attribute__((format(printf, 1, 2))) void test_note(const char *format, ...);

@@ -1,4 +1,5 @@
 /* Promises E1 to E3 on whole simulated nodes. The referee judges E1 throughout. */
+#include "coord/election/state.h"
 #include "tests/support/referee.h"
 
 #include <inttypes.h>
@@ -35,7 +36,7 @@ static void check_lasting_leader(struct sim_cluster *cluster, node_id leader)
     CHECK_EQUAL(referee_epoch(cluster), epoch);
 }
 
-TEST(the_highest_node_leads_at_every_size)
+TEST_EACH(the_highest_node_leads_at_every_size, each_election)
 {
     const node_id sizes[] = {1, 2, 3, 16};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -48,7 +49,7 @@ TEST(the_highest_node_leads_at_every_size)
     }
 }
 
-TEST(leadership_passes_down_until_the_majority_is_gone_and_back_up)
+TEST_EACH(leadership_passes_down_until_the_majority_is_gone_and_back_up, each_election)
 {
     struct sim_cluster *cluster = referee_start(16, 1);
     for (node_id id = 16; id > 9; id--) {
@@ -63,14 +64,14 @@ TEST(leadership_passes_down_until_the_majority_is_gone_and_back_up)
     }
 }
 
-TEST(a_leader_that_is_told_to_exit_hands_over)
+TEST_EACH(a_leader_that_is_told_to_exit_hands_over, each_election)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
     sim_terminate(cluster->world, 5);
     SIM_AWAIT(cluster, 10 * MILLISECOND, leads_all(cluster, 4));
 }
 
-TEST(a_silent_death_costs_one_lease)
+TEST_EACH(a_silent_death_costs_one_lease, each_election)
 {
     for (uint64_t seed = 1; seed <= 5; seed++) {
         test_note("seed %" PRIu64, seed);
@@ -81,7 +82,39 @@ TEST(a_silent_death_costs_one_lease)
     }
 }
 
-TEST(a_resumed_leader_does_nothing_in_its_old_epoch)
+TEST_EACH(any_lost_message_only_delays_an_election, each_election)
+{
+    unsigned lost_kinds = 0;
+    for (unsigned type = ELECTION_ELECTION; type <= ELECTION_ELECTED; type++) {
+        test_note("%s", node_message_name((uint8_t)type));
+        struct sim_cluster *cluster = referee_start(5, 1);
+        sim_cluster_lose(cluster, (uint8_t)type, 4);
+        sim_call(cluster, 1, "ELECT");
+        sim_run_for(cluster->world, 2 * SECOND);
+        sim_kill(cluster->world, 5, false);
+        SIM_AWAIT(cluster, SECOND, leads_all(cluster, 4));
+        sim_cluster_restart(cluster, 5, false);
+        check_lasting_leader(cluster, 5);
+        lost_kinds +=
+            link_faults_hits(sim_hits(cluster->world), &sim_faults(cluster->world)->rules[0]) > 0;
+    }
+    /* Its own, and at least eight of the guards'. */
+    CHECK(lost_kinds >= (referee_uses("ring") ? 2 : 3) + 8U);
+}
+
+TEST_EACH(whoever_calls_an_election_the_highest_node_wins_a_new_epoch, each_election)
+{
+    struct sim_cluster *cluster = referee_start(7, 1);
+    for (node_id starter = 1; starter <= 7; starter++) {
+        test_note("node %u starts", starter);
+        uint64_t epoch = referee_epoch(cluster);
+        sim_call(cluster, starter, "ELECT");
+        SIM_AWAIT(cluster, 10 * MILLISECOND,
+                  referee_epoch(cluster) > epoch && leads_all(cluster, 7));
+    }
+}
+
+TEST_EACH(a_resumed_leader_does_nothing_in_its_old_epoch, each_election)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
     sim_pause(cluster->world, 5);
@@ -95,7 +128,7 @@ TEST(a_resumed_leader_does_nothing_in_its_old_epoch)
     CHECK(referee_epoch(cluster) > epoch);
 }
 
-TEST(an_even_split_has_no_leader_and_still_stores)
+TEST_EACH(an_even_split_has_no_leader_and_still_stores, each_election)
 {
     const node_id sizes[] = {2, 16};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -115,7 +148,7 @@ TEST(an_even_split_has_no_leader_and_still_stores)
     }
 }
 
-TEST(the_highest_node_of_the_majority_leads)
+TEST_EACH(the_highest_node_of_the_majority_leads, each_election)
 {
     struct sim_cluster *cluster = referee_start(16, 1);
     sim_cluster_partition(cluster, node_set_range(1, 9));
@@ -134,7 +167,7 @@ static void cut_groups(struct sim_cluster *cluster, struct node_set from, struct
         (struct link_rule){.kind = LINK_CUT, .from = from, .to = to, .both_ways = both_ways});
 }
 
-TEST(two_groups_that_share_a_bridge_have_one_leader)
+TEST_EACH(two_groups_that_share_a_bridge_have_one_leader, each_election)
 {
     const struct {
         node_id size, bridge, leader;
@@ -148,7 +181,7 @@ TEST(two_groups_that_share_a_bridge_have_one_leader)
     }
 }
 
-TEST(a_leader_that_is_deaf_or_mute_is_replaced)
+TEST_EACH(a_leader_that_is_deaf_or_mute_is_replaced, each_election)
 {
     for (int deaf = 0; deaf < 2; deaf++) {
         test_note(deaf ? "deaf" : "mute");
@@ -192,7 +225,7 @@ static void check_leader_under_random_cuts(uint64_t seed)
     }
 }
 
-TEST(the_highest_node_that_reaches_a_majority_leads_whatever_is_cut)
+TEST_EACH(the_highest_node_that_reaches_a_majority_leads_whatever_is_cut, each_election)
 {
     for (uint64_t seed = 1; seed <= 100; seed++) {
         check_leader_under_random_cuts(seed);
@@ -201,7 +234,7 @@ TEST(the_highest_node_that_reaches_a_majority_leads_whatever_is_cut)
     check_leader_under_random_cuts(2148);
 }
 
-TEST(takeovers_by_a_flapping_node_back_off)
+TEST_EACH(takeovers_by_a_flapping_node_back_off, each_election)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
     int leaderless_ms = 0;
@@ -220,7 +253,7 @@ TEST(takeovers_by_a_flapping_node_back_off)
     SIM_AWAIT(cluster, 4 * SECOND, leads_all(cluster, 5));
 }
 
-TEST(one_leader_returns_after_every_node_was_stopped)
+TEST_EACH(one_leader_returns_after_every_node_was_stopped, each_election)
 {
     struct sim_cluster *cluster = referee_start(16, 1);
     CHECK_TEXT(sim_call(cluster, 1, "SET k v"), "OK");
@@ -241,7 +274,7 @@ TEST(one_leader_returns_after_every_node_was_stopped)
     }
 }
 
-TEST(round_trips_of_300_ms_keep_a_leader_and_elect_the_next)
+TEST_EACH(round_trips_of_300_ms_keep_a_leader_and_elect_the_next, each_election)
 {
     struct sim_cluster *cluster = referee_start(16, 1);
     sim_cluster_delay(cluster, 150 * MILLISECOND);
@@ -253,7 +286,7 @@ TEST(round_trips_of_300_ms_keep_a_leader_and_elect_the_next)
     check_lasting_leader(cluster, 16);
 }
 
-TEST(a_restarted_voter_still_honours_the_lease_that_it_gave)
+TEST_EACH(a_restarted_voter_still_honours_the_lease_that_it_gave, each_election)
 {
     struct sim_cluster *cluster = referee_start(3, 1);
     cut_groups(cluster, node_set_range(3, 3), node_set_range(2, 2), true);

@@ -44,7 +44,7 @@ static void check_granted_after(struct sim_cluster *cluster, node_id via, int64_
     }
 }
 
-TEST(any_node_renews_and_releases_at_every_size)
+TEST_EACH(any_node_renews_and_releases_at_every_size, each_combination)
 {
     const node_id sizes[] = {1, 2, 3, 16};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -70,7 +70,7 @@ TEST(any_node_renews_and_releases_at_every_size)
     }
 }
 
-TEST(a_lease_that_is_not_renewed_ends_on_time)
+TEST_EACH(a_lease_that_is_not_renewed_ends_on_time, each_combination)
 {
     for (size_t i = 0; i < COUNT_OF(leases_ms); i++) {
         test_note("%d ms", leases_ms[i]);
@@ -82,7 +82,7 @@ TEST(a_lease_that_is_not_renewed_ends_on_time)
     }
 }
 
-TEST(renewals_keep_a_lock_and_never_shorten_its_lease)
+TEST_EACH(renewals_keep_a_lock_and_never_shorten_its_lease, each_combination)
 {
     struct sim_cluster *cluster = referee_start(3, 1);
     const char *fence = lock(cluster, 1, 200);
@@ -98,7 +98,7 @@ TEST(renewals_keep_a_lock_and_never_shorten_its_lease)
     CHECK(now_ns(cluster) >= end_ns);
 }
 
-TEST(wait_0_takes_only_a_free_lock)
+TEST_EACH(wait_0_takes_only_a_free_lock, each_combination)
 {
     struct sim_cluster *cluster = referee_start(16, 1);
     const char *fence = checked_fence(sim_call(cluster, 1, "LOCK a 5000 WAIT 0"));
@@ -110,7 +110,7 @@ TEST(wait_0_takes_only_a_free_lock)
     checked_fence(sim_call(cluster, 4, "LOCK a 200 WAIT 0"));
 }
 
-TEST(a_long_wait_is_followed_by_a_whole_lease)
+TEST_EACH(a_long_wait_is_followed_by_a_whole_lease, each_combination)
 {
     for (size_t i = 0; i < 2; i++) {
         test_note("%d ms", leases_ms[i]);
@@ -122,7 +122,7 @@ TEST(a_long_wait_is_followed_by_a_whole_lease)
     }
 }
 
-TEST(a_waiter_that_disconnects_delays_nobody)
+TEST_EACH(a_waiter_that_disconnects_delays_nobody, each_combination)
 {
     /* It leaves at each stage of being served, up to the moment of its grant. */
     for (int64_t delay_ns = 0; delay_ns < 3 * MILLISECOND; delay_ns += 50 * MICROSECOND) {
@@ -146,7 +146,7 @@ TEST(a_waiter_that_disconnects_delays_nobody)
     FAIL("the leaver was never granted the lock");
 }
 
-TEST(a_holder_that_was_paused_past_its_lease_cannot_renew)
+TEST_EACH(a_holder_that_was_paused_past_its_lease_cannot_renew, each_combination)
 {
     for (size_t i = 0; i < 4; i++) {
         int lease_ms = leases_ms[i % 2];
@@ -165,7 +165,7 @@ TEST(a_holder_that_was_paused_past_its_lease_cannot_renew)
     }
 }
 
-TEST(a_lease_outlives_its_node_and_the_leader_by_under_a_second)
+TEST_EACH(a_lease_outlives_its_node_and_the_leader_by_under_a_second, each_combination)
 {
     for (size_t i = 0; i < 2 * COUNT_OF(leases_ms); i++) {
         int lease_ms = leases_ms[i / 2];
@@ -181,7 +181,7 @@ TEST(a_lease_outlives_its_node_and_the_leader_by_under_a_second)
     }
 }
 
-TEST(a_lease_outlives_a_node_and_a_leader_that_are_cut_off)
+TEST_EACH(a_lease_outlives_a_node_and_a_leader_that_are_cut_off, each_combination)
 {
     for (size_t i = 0; i < 2; i++) {
         test_note("%d ms", leases_ms[i]);
@@ -199,7 +199,7 @@ TEST(a_lease_outlives_a_node_and_a_leader_that_are_cut_off)
     }
 }
 
-TEST(a_long_lease_is_renewed_and_released_after_its_node_and_the_leader_die)
+TEST_EACH(a_long_lease_is_renewed_and_released_after_its_node_and_the_leader_die, each_combination)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
     const char *fence = lock(cluster, 1, 5000);
@@ -212,7 +212,7 @@ TEST(a_long_lease_is_renewed_and_released_after_its_node_and_the_leader_die)
     checked_fence(sim_call(cluster, 3, "LOCK a 200 WAIT 1000"));
 }
 
-TEST(a_short_lease_is_renewed_across_a_change_of_leader)
+TEST_EACH(a_short_lease_is_renewed_across_a_change_of_leader, each_combination)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
     const char *fence = lock(cluster, 1, 200);
@@ -228,7 +228,7 @@ TEST(a_short_lease_is_renewed_across_a_change_of_leader)
     }
 }
 
-TEST(a_restart_of_the_next_leader_does_not_lengthen_a_lease)
+TEST_EACH(a_restart_of_the_next_leader_does_not_lengthen_a_lease, each_combination)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
     lock(cluster, 5, 5000);
@@ -239,7 +239,7 @@ TEST(a_restart_of_the_next_leader_does_not_lengthen_a_lease)
     check_granted_after(cluster, 2, referee_lease_end_ns(cluster, "a"), SECOND);
 }
 
-TEST(a_long_lease_outlasts_a_power_cut_of_every_node)
+TEST_EACH(a_long_lease_outlasts_a_power_cut_of_every_node, each_combination)
 {
     for (uint64_t seed = 1; seed <= 12; seed++) {
         node_id size = (node_id)(seed % 3 + 1);
@@ -255,7 +255,9 @@ TEST(a_long_lease_outlasts_a_power_cut_of_every_node)
     }
 }
 
-TEST(the_lock_after_100000_is_refused_until_one_is_released)
+static const char *const one_of_each_kind[] = {"token-ring", "voting"};
+
+TEST_EACH(the_lock_after_100000_is_refused_until_one_is_released, one_of_each_kind)
 {
     struct sim_cluster *cluster = referee_start(3, 1);
     const char *fence = lock(cluster, 1, 3600000);

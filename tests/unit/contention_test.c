@@ -2,6 +2,7 @@
 #include "coord/mutex/state.h"
 #include "tests/support/contenders.h"
 #include "tests/support/referee.h"
+#include "tests/support/wiretap.h"
 
 #define HOLD_NS (5 * MILLISECOND)
 
@@ -29,7 +30,7 @@ static node_id holder(const struct contest *contest)
     return NODE_NONE;
 }
 
-TEST(each_other_node_overtakes_a_waiter_once_for_each_place_in_its_queue)
+TEST_EACH(each_other_node_overtakes_a_waiter_once_for_each_place_in_its_queue, each_combination)
 {
     const node_id sizes[] = {1, 2, 3, 16};
     for (uint64_t seed = 0; seed < 36; seed++) {
@@ -59,7 +60,7 @@ TEST(each_other_node_overtakes_a_waiter_once_for_each_place_in_its_queue)
     }
 }
 
-TEST(the_token_skips_dead_nodes_within_a_second)
+TEST_EACH(the_token_skips_dead_nodes_within_a_second, each_combination)
 {
     for (size_t i = 0; i < 2; i++) {
         struct sim_cluster *cluster = referee_start(16, 1);
@@ -75,7 +76,7 @@ TEST(the_token_skips_dead_nodes_within_a_second)
     }
 }
 
-TEST(grants_resume_within_a_lease_and_a_second_of_the_holders_death)
+TEST_EACH(grants_resume_within_a_lease_and_a_second_of_the_holders_death, each_combination)
 {
     for (size_t i = 0; i < 2; i++) {
         struct sim_cluster *cluster = referee_start(16, 1);
@@ -90,55 +91,81 @@ TEST(grants_resume_within_a_lease_and_a_second_of_the_holders_death)
     }
 }
 
-TEST(a_silent_node_is_waited_out_only_if_it_may_have_granted)
+static void check_pause_after_silent_death(node_id victim, struct node_set nodes, bool is_holder,
+                                           uint64_t seed)
 {
-    const struct {
-        node_id victim;
-        bool has_waiter;
-        int64_t limit_ms;
-    } cases[] = {{12, false, 800}, {16, false, 800}, {12, true, 1200}, {16, true, 1800}};
-    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
-        node_id victim = cases[i / 2].victim;
-        test_note("%d ms, case %zu", leases_ms[i % 2], i / 2);
-        struct sim_cluster *cluster = referee_start(16, 1);
-        struct node_set nodes = node_set_range(1, 4);
-        node_set_add(&nodes, cases[i / 2].has_waiter ? victim : 14);
-        struct contest *contest = contend(cluster, nodes, leases_ms[i % 2]);
-        SIM_AWAIT(cluster, SECOND, holder(contest) == 2);
-        sim_kill(cluster->world, victim, true);
-        contest_check_all_served(contest, cases[i / 2].limit_ms * MILLISECOND);
+    int lease_ms = leases_ms[seed % 2];
+    test_note("%d ms, node %u of %u, holder %d, seed %llu", lease_ms, victim,
+              node_set_count(&nodes), is_holder, (unsigned long long)seed);
+    struct sim_cluster *cluster = referee_start(16, seed);
+    struct contest *contest = contend(cluster, nodes, lease_ms);
+    /* Each seed meets the heartbeats and the probes at another point. */
+    sim_run_for(cluster->world, (int64_t)seed * 23 * MILLISECOND);
+    SIM_AWAIT(cluster, SECOND, holder(contest) == (is_holder ? victim : 2));
+    sim_kill(cluster->world, victim, true);
+    int64_t limit_ns = SECOND + (is_holder ? lease_ms * MILLISECOND : 0);
+    /* A token that is on its way may yet serve each of them once. */
+    uint64_t enough = contest->grants + contest->count;
+    SIM_AWAIT(cluster, limit_ns, contest->grants >= enough);
+}
+
+TEST_EACH(grants_resume_within_a_second_of_a_silent_death_or_of_its_lease, each_combination)
+{
+    /* A follower, the next leader, and the leader: as a bystander, a waiter and the holder. */
+    const node_id victims[] = {12, 15, 16};
+    for (uint64_t seed = 1; seed <= 6; seed++) {
+        for (size_t i = 0; i < 3 * COUNT_OF(victims); i++) {
+            struct node_set nodes = node_set_range(1, 3);
+            node_set_add(&nodes, i % 3 > 0 ? victims[i / 3] : 14);
+            check_pause_after_silent_death(victims[i / 3], nodes, i % 3 == 2, seed);
+        }
     }
 }
 
-TEST(any_lost_message_is_made_up_for)
+/* False if this algorithm never sends it. */
+static bool lose_two(struct sim_cluster *cluster, uint8_t type, int other_lease_ms)
 {
-    for (unsigned type = MUTEX_TOKEN; type < MUTEX_RELAY; type++) {
-        if (type == MUTEX_TOO_MANY || type == MUTEX_PROGRESS) {
-            continue;
-        }
-        test_note("%s", node_message_name((uint8_t)type));
-        struct sim_cluster *cluster = referee_start(5, 1);
-        struct contest *contest = contend(cluster, node_set_range(1, 2), 200);
-        contest_join(contest, 3, 5000);
-        struct link_rule rule = {.kind = LINK_DROP,
-                                 .from = node_set_range(1, 5),
-                                 .to = node_set_range(1, 5),
-                                 .chance = LINK_CERTAIN,
-                                 .count = 2};
-        link_types_add(&rule.types, (uint8_t)type);
-        sim_cluster_add_rule(cluster, rule);
-        if (type == MUTEX_ASK_REPORT || type == MUTEX_REPORT) {
-            sim_kill(cluster->world, 4, false);
-        }
-        SIM_AWAIT(
-            cluster, SECOND,
-            link_faults_hits(sim_hits(cluster->world), &sim_faults(cluster->world)->rules[0]) == 2);
-        contest_check_all_served(contest, SECOND);
-        contest_check_all_served(contest, SECOND);
+    sim_cluster_lose(cluster, type, 2);
+    if (type == MUTEX_RELAY) {
+        sim_cluster_cut(cluster, 1, 2);
+        sim_cluster_cut(cluster, 2, 3);
     }
+    struct contest *contest =
+        contest_create(cluster, type == MUTEX_PROGRESS ? 150 * MILLISECOND : HOLD_NS);
+    contest_join(contest, 1, 200);
+    contest_join(contest, 2, 200);
+    contest_join(contest, 3, other_lease_ms);
+    sim_run_for(cluster->world, 300 * MILLISECOND);
+    sim_kill(cluster->world, 4, false);
+    for (int lap = 0; lap < 3; lap++) {
+        contest_check_all_served(contest, 2 * SECOND);
+    }
+    return link_faults_hits(sim_hits(cluster->world), &sim_faults(cluster->world)->rules[0]) > 0;
 }
 
-TEST(grants_go_on_when_one_direction_of_any_link_is_cut)
+TEST_EACH(any_lost_message_is_made_up_for, each_mutex)
+{
+    const char *lost = "";
+    for (unsigned type = MUTEX_TOKEN; type < MUTEX_INQUIRE; type++) {
+        const char *name = node_message_name((uint8_t)type);
+        bool was_sent = false;
+        for (size_t i = 0; i < COUNT_OF(leases_ms); i++) {
+            test_note("%s, %d ms", name, leases_ms[i]);
+            was_sent |= lose_two(referee_start(5, 1), (uint8_t)type, leases_ms[i]);
+        }
+        lost = was_sent ? text_of("%s %s", lost, name) : lost;
+    }
+    CHECK_CONTAINS(
+        lost, "want progress ask-permit permit ask-report report claim claimed change changed");
+    CHECK_CONTAINS(
+        lost, referee_uses("token-ring") ? "token"
+              : referee_uses("central")  ? "grant release"
+              : referee_uses("voting")
+                  ? "relay grant release renew-view ask-vote vote no-vote return-vote vote-free"
+                  : "relay grant release renew-view request reply");
+}
+
+TEST_EACH(grants_go_on_when_one_direction_of_any_link_is_cut, each_combination)
 {
     for (unsigned n = 0; n < 2 * 4 * 4; n++) {
         node_id from = (node_id)(n / 8 + 1);
@@ -159,7 +186,7 @@ TEST(grants_go_on_when_one_direction_of_any_link_is_cut)
     }
 }
 
-TEST(grants_go_on_while_the_highest_node_flaps)
+TEST_EACH(grants_go_on_while_the_highest_node_flaps, each_combination)
 {
     for (size_t i = 0; i < 2; i++) {
         test_note("%d ms", leases_ms[i]);
@@ -173,7 +200,7 @@ TEST(grants_go_on_while_the_highest_node_flaps)
     }
 }
 
-TEST(there_is_one_token_after_every_node_was_stopped)
+TEST_EACH(there_is_one_token_after_every_node_was_stopped, each_combination)
 {
     for (size_t i = 0; i < 2; i++) {
         test_note("%d ms", leases_ms[i]);
@@ -193,7 +220,7 @@ TEST(there_is_one_token_after_every_node_was_stopped)
     }
 }
 
-TEST(round_trips_of_300_ms_serve_every_waiter)
+TEST_EACH(round_trips_of_300_ms_serve_every_waiter, each_combination)
 {
     for (size_t i = 0; i < 2; i++) {
         test_note("%d ms", leases_ms[i]);
@@ -208,7 +235,7 @@ TEST(round_trips_of_300_ms_serve_every_waiter)
     }
 }
 
-TEST(fences_and_epochs_rise_across_restarts_and_power_cuts_of_every_node)
+TEST_EACH(fences_and_epochs_rise_across_restarts_and_power_cuts_of_every_node, each_combination)
 {
     const node_id sizes[] = {1, 2, 3, 16};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -236,26 +263,15 @@ TEST(fences_and_epochs_rise_across_restarts_and_power_cuts_of_every_node)
     }
 }
 
-static bool count_lock_messages(struct sim_cluster *cluster, node_id from, node_id to,
-                                struct slice message)
-{
-    (void)from;
-    (void)to;
-    *(unsigned *)cluster->filter_state += message_family_of(message.data[0]) == MESSAGE_MUTEX;
-    return true;
-}
-
-TEST(a_token_that_nobody_wants_rests)
+TEST_EACH(a_token_that_nobody_wants_rests, each_combination)
 {
     struct sim_cluster *cluster = referee_start(16, 1);
-    unsigned messages = 0;
-    cluster->filter = count_lock_messages;
-    cluster->filter_state = &messages;
+    struct wiretap *tap = wiretap_attach(cluster);
     sim_call(cluster, 3, "LOCK expires 200");
     sim_call(cluster, 4, "LOCK held 3600000");
     sim_run_for(cluster->world, SECOND);
-    CHECK(messages > 0);
-    messages = 0;
+    CHECK(wiretap_total(tap, MESSAGE_MUTEX) > 0);
+    wiretap_reset(tap);
     sim_run_for(cluster->world, 10 * SECOND);
-    CHECK_EQUAL(messages, 0);
+    CHECK_EQUAL(wiretap_total(tap, MESSAGE_MUTEX), 0);
 }
