@@ -49,6 +49,25 @@ TEST(the_bugs_that_seeds_found_stay_fixed)
 
 static const char *const both_ways[] = {"--sim", NULL};
 
+TEST(three_examples_break_a_promise_without_the_guards)
+{
+    static const char *const cases[][2] = {
+        {"two-leaders", "E1 (one leader) is violated"},
+        {"two-holders", "L1 (one holder) is violated"},
+        {"forgetful-voter", "L1 (one holder) is violated"},
+    };
+    struct cluster *cluster = cluster_create();
+    struct run *runs[2 * COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        const char *file = text_of(RINGSIDE_SOURCE_DIR "/examples/%s.scenario", cases[i / 2][0]);
+        runs[i] = cluster_spawn(cluster, "run", file, "--textbook", both_ways[i % 2]);
+    }
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        test_note("%s, simulated: %d", cases[i / 2][0], both_ways[i % 2] != NULL);
+        CHECK_REFUSED(run_finish(runs[i]), cases[i / 2][1]);
+    }
+}
+
 TEST(a_line_that_fails_ends_the_run_and_is_named)
 {
     struct cluster *cluster = cluster_create();
