@@ -19,6 +19,8 @@ find_library(CSV_LIBRARY csv REQUIRED) # it has no pkg-config file
 
 add_compile_definitions(_GNU_SOURCE RINGSIDE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# A fused multiply-add rounds differently, and a seed must give one run in every build.
+add_compile_options(-ffp-contract=off)
 if(RINGSIDE_WERROR)
     add_compile_options(-Werror)
 endif()

@@ -94,6 +94,22 @@ bool link_faults_partition(struct link_faults *faults, struct link_hits *hits,
     return true;
 }
 
+bool link_faults_lay_out(struct link_faults *faults, struct link_hits *hits,
+                         const struct link_topology *topology, struct error *error)
+{
+    struct link_rule rule = {.kind = LINK_TOPOLOGY};
+    for (size_t from = 0; from < LINK_PLACES_MAX; from++) {
+        for (size_t to = 0; to < LINK_PLACES_MAX; to++) {
+            rule.delay_ns = MAX(rule.delay_ns, topology->delays_ns[from][to]);
+        }
+    }
+    if (!link_faults_add(faults, hits, &rule, error)) {
+        return false;
+    }
+    faults->topology = *topology;
+    return true;
+}
+
 void link_faults_heal(struct link_faults *faults)
 {
     faults->rule_count = 0;
@@ -106,9 +122,26 @@ static bool applies(const struct link_faults *faults, const struct link_rule *ru
     if (rule->kind == LINK_PARTITION) {
         return faults->group[from] != faults->group[to];
     }
+    if (rule->kind == LINK_TOPOLOGY) {
+        return from != to && faults->topology.places[from] != 0 && faults->topology.places[to] != 0;
+    }
     return from != to &&
            ((node_set_has(&rule->from, from) && node_set_has(&rule->to, to)) ||
             (rule->both_ways && node_set_has(&rule->from, to) && node_set_has(&rule->to, from)));
+}
+
+static bool is_delay(const struct link_rule *rule)
+{
+    return rule->kind == LINK_DELAY || rule->kind == LINK_TOPOLOGY;
+}
+
+static int64_t delay_of(const struct link_faults *faults, const struct link_rule *rule,
+                        node_id from, node_id to)
+{
+    const struct link_topology *topology = &faults->topology;
+    return rule->kind == LINK_TOPOLOGY
+               ? topology->delays_ns[topology->places[from] - 1][topology->places[to] - 1]
+               : rule->delay_ns;
 }
 
 /* The latest rule of each kind that a message meets. */
@@ -132,7 +165,7 @@ static struct met_rules meet_rules(const struct link_faults *faults, const struc
         if (!applies(faults, rule, from, to)) {
             continue;
         }
-        if (rule->kind == LINK_DELAY) {
+        if (is_delay(rule)) {
             met.delay = rule;
         } else if (rule->kind != LINK_DROP) {
             met.cut = rule;
@@ -164,7 +197,8 @@ struct link_verdict link_faults_judge(const struct link_faults *faults, struct l
     }
     if (met.delay != NULL && count_hit(hits, met.delay)) {
         int64_t jitter_ns = random_between(random, -met.delay->jitter_ns, met.delay->jitter_ns);
-        return (struct link_verdict){.delay_ns = MAX(met.delay->delay_ns + jitter_ns, 0)};
+        int64_t delay_ns = delay_of(faults, met.delay, from, to);
+        return (struct link_verdict){.delay_ns = MAX(delay_ns + jitter_ns, 0)};
     }
     return (struct link_verdict){0};
 }
@@ -180,7 +214,7 @@ bool link_faults_block(const struct link_faults *faults, node_id from, node_id t
     bool drops_all = false;
     for (uint32_t i = 0; i < faults->rule_count; i++) {
         const struct link_rule *rule = &faults->rules[i];
-        if (rule->kind == LINK_DELAY || !applies(faults, rule, from, to)) {
+        if (is_delay(rule) || !applies(faults, rule, from, to)) {
             continue;
         }
         if (rule->kind != LINK_DROP) {
@@ -193,15 +227,28 @@ bool link_faults_block(const struct link_faults *faults, node_id from, node_id t
     return drops_all;
 }
 
-bool link_faults_delay(const struct link_faults *faults, node_id from, node_id to)
+static const struct link_rule *find_delay(const struct link_faults *faults, node_id from,
+                                          node_id to)
 {
     for (uint32_t i = faults->rule_count; i-- > 0;) {
         const struct link_rule *rule = &faults->rules[i];
-        if (rule->kind == LINK_DELAY && applies(faults, rule, from, to)) {
-            return rule->delay_ns + rule->jitter_ns > 0;
+        if (is_delay(rule) && applies(faults, rule, from, to)) {
+            return rule;
         }
     }
-    return false;
+    return NULL;
+}
+
+bool link_faults_delay(const struct link_faults *faults, node_id from, node_id to)
+{
+    const struct link_rule *rule = find_delay(faults, from, to);
+    return rule != NULL && delay_of(faults, rule, from, to) + rule->jitter_ns > 0;
+}
+
+int64_t link_faults_delay_ns(const struct link_faults *faults, node_id from, node_id to)
+{
+    const struct link_rule *rule = find_delay(faults, from, to);
+    return rule != NULL ? delay_of(faults, rule, from, to) : 0;
 }
 
 bool link_faults_connected(const struct link_faults *faults, node_id a, node_id b)

@@ -20,6 +20,7 @@ enum {
     LINK_COUNTERS = 2 * LINK_RULES_MAX,
     /* Chances are in millionths. */
     LINK_CERTAIN = 1000000,
+    LINK_PLACES_MAX = 64,
 };
 
 enum link_rule_kind {
@@ -27,6 +28,7 @@ enum link_rule_kind {
     LINK_CUT,
     LINK_DELAY,
     LINK_DROP,
+    LINK_TOPOLOGY,
 };
 
 /* A set of message type bytes. */
@@ -36,12 +38,13 @@ struct link_types {
 
 struct link_rule {
     enum link_rule_kind kind;
-    /* The links from any of `from` to any of `to`. A partition uses the table's `group` instead. */
+    /* The links from any of `from` to any of `to`. A partition uses the table's `group` instead,
+     * and a topology its `topology`. */
     struct node_set from;
     struct node_set to;
     bool both_ways;
 
-    /* A delay adds `delay_ns`, give or take up to `jitter_ns`. */
+    /* A delay adds `delay_ns`, give or take up to `jitter_ns`. A topology has its longest here. */
     int64_t delay_ns;
     int64_t jitter_ns;
 
@@ -60,10 +63,17 @@ struct link_skew {
     int64_t since_ns; /* on the monotonic clock: when the drift began */
 };
 
+/* A delay for each pair of places. */
+struct link_topology {
+    uint8_t places[NODE_ID_MAX + 1]; /* by id, from 1; 0 for a node whose links it leaves alone */
+    uint32_t delays_ns[LINK_PLACES_MAX][LINK_PLACES_MAX];
+};
+
 struct link_faults {
     uint32_t rule_count;
     uint32_t next_counter;
     struct link_rule rules[LINK_RULES_MAX]; /* oldest first */
+    struct link_topology topology;
 
     /* The rest is indexed by node id. */
     uint16_t group[NODE_ID_MAX + 1]; /* from 1; 0 for the nodes that the partition does not name */
@@ -101,6 +111,10 @@ bool link_faults_add(struct link_faults *faults, struct link_hits *hits,
 bool link_faults_partition(struct link_faults *faults, struct link_hits *hits,
                            const struct node_set *groups, size_t group_count, struct error *error);
 
+/* Replaces any earlier topology. It is one rule, which counts as a delay on each link it covers. */
+bool link_faults_lay_out(struct link_faults *faults, struct link_hits *hits,
+                         const struct link_topology *topology, struct error *error);
+
 /* Ends every rule. Silent deaths and skews stay. */
 void link_faults_heal(struct link_faults *faults);
 
@@ -117,6 +131,9 @@ bool link_faults_block(const struct link_faults *faults, node_id from, node_id t
 
 /* True if a delay is in force in this direction. */
 bool link_faults_delay(const struct link_faults *faults, node_id from, node_id to);
+
+/* The delay in force in this direction, without its jitter. */
+int64_t link_faults_delay_ns(const struct link_faults *faults, node_id from, node_id to);
 
 /* True if messages can pass both ways. */
 bool link_faults_connected(const struct link_faults *faults, node_id a, node_id b);

@@ -8,6 +8,8 @@
 #include "cli/password.h"
 #include "cli/run.h"
 #include "cli/seeds.h"
+#include "control/command/words.h"
+#include "control/topology/matrix.h"
 #include "launcher/control.h"
 #include "launcher/lock.h"
 
@@ -90,6 +92,18 @@ static int ask_launcher(const struct command *command, const char *const *words)
     return result.failed ? output_complain(command->program, &result.error, EXIT_FAILURE) : status;
 }
 
+/* The launcher reads the file, and has a working directory of its own. */
+static int set_topology(const struct command *command)
+{
+    struct error error;
+    char path[PATH_MAX];
+    if (!matrix_read(command->operands[0], &(struct matrix){0}, &error)) {
+        return output_complain(command->program, &error, EXIT_FAILURE);
+    }
+    bool is_found = realpath(command->operands[0], path) != NULL;
+    return ask_launcher(command, WORDS("topology", "--", is_found ? path : command->operands[0]));
+}
+
 static int run_benchmark(const struct command *command)
 {
     struct buffer out = {0};
@@ -149,6 +163,8 @@ int main(int argc, char **argv)
         return events_follow(&command, folder_name(&command));
     case COMMAND_LOCK:
         return lock_run(&command, folder_name(&command));
+    case COMMAND_TOPOLOGY:
+        return set_topology(&command);
     case COMMAND_STOP:
         return stop_cluster(&command);
     default:

@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include "cli/coordinates_view.h"
 #include "cli/status_view.h"
 
 #include <errno.h>
@@ -44,6 +45,8 @@ void output_append_result(struct buffer *out, const struct command *command,
         output_append_json(out, json_incref(result->report));
     } else if (result->failed) {
         return;
+    } else if (command->id == COMMAND_COORDINATES) {
+        coordinates_view(out, result->report);
     } else if (command->id == COMMAND_STATUS) {
         status_view(out, result->report, terminal && getenv("NO_COLOR") == NULL);
     } else if (command->id == COMMAND_GET || result->text.size > 0) {

@@ -154,6 +154,7 @@ struct node_report node_report(struct node *node)
         .plan_version = node->plan.version,
         .has_confirmed_voters = coord_has_confirmed_voters(node->coord),
         .store = dynamo_status(node->dynamo),
+        .place = vivaldi_estimate(membership_vivaldi(coord_membership(node->coord))),
     };
     report.store.oldest_write_ns = env_to_real_ns(node->env, report.store.oldest_write_ns);
     report.busy = report.store.busy || !coord_is_steady(node->coord);

@@ -29,6 +29,7 @@ struct node_report {
     uint64_t plan_version;
     bool has_confirmed_voters; /* as their leader */
     struct dynamo_status store;
+    struct vivaldi_estimate place;
 };
 
 struct node;

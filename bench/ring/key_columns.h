@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/ring/keys.h"
-#include "bench/spreadsheet.h"
+#include "control/spreadsheet.h"
 
 #define KEY_COLUMN_NONE SIZE_MAX
 

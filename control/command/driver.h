@@ -78,6 +78,7 @@ struct driver {
     struct cluster_view view;
     struct link_faults *faults; /* see driver_post_faults */
     struct link_hits *hits;
+    char topology_name[256];    /* of the latest one's file, printable */
     struct action *mover;       /* carries a change of the ring through its phases */
     struct error mover_failure; /* why the plan could not be stored last time, or "" */
     struct node_set impaired_disks;

@@ -38,10 +38,8 @@ static void describe_drop(struct buffer *out, const struct link_rule *rule)
 }
 
 static const char *const rule_names[] = {
-    [LINK_PARTITION] = "partition",
-    [LINK_CUT] = "cut",
-    [LINK_DELAY] = "delay",
-    [LINK_DROP] = "drop",
+    [LINK_PARTITION] = "partition", [LINK_CUT] = "cut",           [LINK_DELAY] = "delay",
+    [LINK_DROP] = "drop",           [LINK_TOPOLOGY] = "topology",
 };
 
 /* As the command that would make it. */
@@ -53,6 +51,10 @@ static void describe_rule(struct buffer *out, const struct driver *driver,
         return;
     }
     buffer_printf(out, "%s ", rule_names[rule->kind]);
+    if (rule->kind == LINK_TOPOLOGY) {
+        buffer_append_text(out, driver->topology_name);
+        return;
+    }
     node_set_format(out, &rule->from);
     buffer_append_text(out, " ");
     node_set_format(out, &rule->to);

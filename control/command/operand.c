@@ -38,6 +38,14 @@ static bool check_disk_state(const char *word, struct error *error)
                      word_quote(word).text);
 }
 
+static bool check_measurement(const char *word, struct error *error)
+{
+    return quantity_measurement(word, &(node_id){0}, &(int64_t){0}) ||
+           error_set(error,
+                     "%s is no measurement; write a node and a round trip above 0, such as 6=80ms",
+                     word_quote(word).text);
+}
+
 const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
     [OPERAND_END] = {"", .is_optional = true},
     [OPERAND_NODES] = {"NODES", check_nodes, .names_nodes = true},
@@ -51,6 +59,7 @@ const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
     [OPERAND_VALUE] = {.name = "VALUE"},
     [OPERAND_LOCK] = {.name = "LOCK"},
     [OPERAND_FILE] = {.name = "FILE"},
+    [OPERAND_MEASUREMENTS] = {"NODE=TIME...", check_measurement, .repeats = true},
     [OPERAND_DISK_STATE] = {"STATE", .check = check_disk_state},
     [OPERAND_EXPECTATION] = {"WHAT...", .repeats = true},
     [OPERAND_TOPIC] = {"[COMMAND]", .is_optional = true},

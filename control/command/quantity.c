@@ -58,6 +58,17 @@ bool quantity_disk_state(const char *text, int64_t *slowness_ns, bool *is_full)
     return *is_full || strcasecmp(text, "ok") == 0 || duration_parse(text, slowness_ns);
 }
 
+bool quantity_measurement(const char *text, node_id *id, int64_t *round_trip_ns)
+{
+    struct slice rest = slice_of_text(text);
+    struct slice node;
+    uint64_t number = 0;
+    bool is_sound = word_split(&rest, '=', &node) && word_to_number(node, NODE_ID_MAX, &number) &&
+                    duration_parse(text + node.size + 1, round_trip_ns);
+    *id = (node_id)number;
+    return is_sound && number > 0 && *round_trip_ns > 0;
+}
+
 bool quantity_range(const char *text, uint64_t *first, uint64_t *last)
 {
     struct slice end = slice_of_text(text);

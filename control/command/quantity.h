@@ -22,5 +22,8 @@ bool quantity_disk_state(const char *text, int64_t *slowness_ns, bool *is_full);
 /* "7", or "1-100" with both ends included. */
 bool quantity_range(const char *text, uint64_t *first, uint64_t *last);
 
+/* "6=80ms": a node, and a round trip to it. */
+bool quantity_measurement(const char *text, node_id *id, int64_t *round_trip_ns);
+
 /* Adds the message types that "token,want" names. */
 bool quantity_message_types(const char *text, struct link_types *types, struct error *error);

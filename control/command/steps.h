@@ -116,6 +116,11 @@ bool step_skew(struct action *action);
 bool step_heal(struct action *action);
 bool step_reset(struct action *action);
 
+bool step_topology(struct action *action);
+bool step_coordinates(struct action *action);
+bool step_locate(struct action *action);
+bool locate_check(const struct command *command, struct error *error);
+
 bool step_add(struct action *action);
 bool step_remove(struct action *action);
 

@@ -101,6 +101,12 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                       .step = step_drop, .traits = COMMAND_IS_FAULT,
                       .summary = "lose a share of the messages in one direction",
                       .details = "To lose one token: drop all all 100% --type token --count 1"},
+    [COMMAND_TOPOLOGY] = {"topology", .operands = {OPERAND_FILE}, .options = TAKES(DIR),
+                          .step = step_topology, .traits = COMMAND_IS_FAULT,
+                          .summary = "delay every link, by a CSV table of round trips",
+                          .details = "FILE has a row and a column for each node, or for each "
+                                     "region, in milliseconds.\nNodes are dealt into regions in "
+                                     "equal runs. 'heal' ends it."},
     [COMMAND_SKEW] = {"skew", .operands = {OPERAND_NODES, OPERAND_OFFSET},
                       .options = TAKES(DRIFT) | TAKES(DIR), .step = step_skew,
                       .traits = COMMAND_IS_FAULT,
@@ -108,7 +114,7 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                       .details = "It replaces an earlier skew of those nodes, and 0 ends one. The "
                                  "host's clock is\nnever changed."},
     [COMMAND_HEAL] = {"heal", .options = TAKES(DIR), .step = step_heal, .traits = COMMAND_IS_FAULT,
-                      .summary = "end every partition, cut, delay and drop"},
+                      .summary = "end every partition, cut, delay, drop and topology"},
     [COMMAND_RESET] = {"reset", .options = TAKES(FLUSH) | TAKES(TIMEOUT) | TAKES(DIR),
                        .step = step_reset, .summary = "undo every fault, and wait until settled",
                        .details = "For use between tests: it heals, ends skews, resumes paused "
@@ -143,6 +149,16 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                      .details = "Prints 1 if it had a value, and 0 if not."},
     [COMMAND_WHERE] = {"where", .operands = {OPERAND_KEY}, .options = TAKES(JSON) | TAKES(DIR),
                        .step = step_where, .summary = "list the nodes that hold a key, in order"},
+    [COMMAND_COORDINATES] = {"coordinates", .options = TAKES(JSON) | TAKES(DIR),
+                             .step = step_coordinates,
+                             .summary = "show where the nodes have placed themselves",
+                             .details = "Round trips that the coordinates predict are compared "
+                                        "with the delays in force."},
+    [COMMAND_LOCATE] = {"locate", .operands = {OPERAND_MEASUREMENTS},
+                        .options = TAKES(JSON) | TAKES(DIR), .step = step_locate,
+                        .check = locate_check,
+                        .summary = "place a client by its round trips, and name its nearest node",
+                        .details = "It takes three or more, as in: locate 1=12ms 6=80ms 11=140ms"},
     [COMMAND_LOCK] = {"lock", .operands = {OPERAND_LOCK, OPERAND_PROGRAM},
                       .options = TAKES(LEASE) | TAKES(WAIT) | TAKES(DIR), .check = check_lock,
                       .summary = "run a command while holding a lock",

@@ -3,6 +3,7 @@
 #include "base/require.h"
 #include "control/command/expectation.h"
 #include "control/command/words.h"
+#include "control/topology/matrix.h"
 
 #include <jansson.h>
 #include <strings.h>
@@ -125,6 +126,20 @@ static bool check_first_word(const struct scenario *scenario, const char *word, 
            error_set(error, "a line begins with its command; leave out %s", word_quote(word).text);
 }
 
+/* A topology's file is looked for beside the scenario. */
+static bool find_topology(struct scenario *scenario, struct scenario_line *line, const char *name,
+                          struct error *error)
+{
+    struct buffer path = {0};
+    int folder_size = name[0] == '/' ? 0 : (int)(basename(scenario->name) - scenario->name);
+    buffer_printf(&path, "%.*s%s", folder_size, scenario->name, name);
+    const char *found = keep(scenario, buffer_slice(&path));
+    buffer_free(&path);
+    const char *const words[] = {line->words[0], "--", found, NULL};
+    line->words = (const char *const *)keep(scenario, slice_of(words, sizeof words));
+    return line->must_fail || matrix_read(found, &(struct matrix){0}, error);
+}
+
 static bool add_line(struct scenario *scenario, struct scenario_line line, bool has_begun,
                      struct error *error)
 {
@@ -138,6 +153,10 @@ static bool add_line(struct scenario *scenario, struct scenario_line line, bool 
         scenario->options = command.options;
         scenario->start_line = line.number;
         return true;
+    }
+    if (command.id == COMMAND_TOPOLOGY &&
+        !find_topology(scenario, &line, command.operands[0], error)) {
+        return false;
     }
     struct expectation expectation;
     if (command.id == COMMAND_EXPECT && expectation_parse(&command, &expectation, error) &&

@@ -57,6 +57,7 @@ struct membership {
     struct node_set lost;
     struct node_set regained;
     struct peer *peers;
+    struct vivaldi *vivaldi;
     ARRAY(node_id) circle; /* the other members, clockwise from this one */
     ARRAY(struct membership_observer) observers;
     size_t periods;
@@ -99,6 +100,7 @@ static void ping(struct membership *membership, node_id id, enum motive motive, 
     codec_put_u64(out, (uint64_t)membership->peers[id].pinged_ns);
     codec_put_varint(out, motive);
     codec_put_varint(out, accuser);
+    vivaldi_put_note(membership->vivaldi, out, id);
     env_send(membership->env, id);
 }
 
@@ -144,6 +146,9 @@ static void set_reachable(struct membership *membership, node_id id, bool reacha
     }
     (reachable ? node_set_add : node_set_remove)(&membership->reachable, id);
     node_set_remove(reachable ? &membership->lost : &membership->regained, id);
+    if (!reachable) {
+        vivaldi_forget(membership->vivaldi, id);
+    }
     env_log(membership->env, EVENT_DECISION, "node %u is %s: %s", id,
             reachable ? "reachable" : "unreachable", reason);
     if (motive >= MOTIVE_DOUBT) {
@@ -251,8 +256,12 @@ static void on_ping(struct membership *membership, node_id from, struct reader *
     uint64_t stamp = codec_get_u64(in);
     uint64_t motive = codec_get_bounded(in, MOTIVE_ROUTINE);
     node_id accuser = node_id_decode(in);
+    struct vivaldi_note note = vivaldi_get_note(in);
     if (!codec_finished(in)) {
         return;
+    }
+    if (node_set_has(&membership->reachable, from)) {
+        vivaldi_hear(membership->vivaldi, from, &note);
     }
     struct buffer *out = env_begin_message(membership->env, PONG);
     codec_put_u64(out, stamp);
@@ -260,6 +269,7 @@ static void on_ping(struct membership *membership, node_id from, struct reader *
     if (motive == MOTIVE_GREETING) {
         node_set_encode(out, &membership->dead);
     }
+    vivaldi_put_note(membership->vivaldi, out, from);
     env_send(membership->env, from);
     if (is_peer(membership, accuser) && node_set_has(&membership->reachable, accuser)) {
         probe_unless_recent(membership, accuser, MOTIVE_ROUTINE);
@@ -289,9 +299,12 @@ static void on_pong(struct membership *membership, node_id from, struct reader *
     int64_t asked_ns = (int64_t)codec_get_u64(in);
     enum motive motive = (enum motive)codec_get_bounded(in, MOTIVE_ROUTINE);
     struct node_set dead = motive == MOTIVE_GREETING ? node_set_decode(in) : (struct node_set){0};
+    struct vivaldi_note note = vivaldi_get_note(in);
     if (!codec_finished(in)) {
         return;
     }
+    vivaldi_measure(membership->vivaldi, from, asked_ns);
+    vivaldi_hear(membership->vivaldi, from, &note);
     take_answer(membership, from, asked_ns, motive);
     dead = node_set_intersection(&dead, &membership->probing);
     NODE_SET_FOREACH (id, &dead) {
@@ -353,6 +366,7 @@ struct membership *membership_create(struct env *env, const struct node_set *mem
         .members = *members,
         .reachable = *members,
         .peers = memory_zeroed(NODE_ID_MAX + 1, sizeof(struct peer)),
+        .vivaldi = vivaldi_create(env),
         .last_absentee = env->self,
         .greeting = timer_make(on_greeting, membership),
         .period = timer_make(on_period, membership),
@@ -396,6 +410,7 @@ void membership_destroy(struct membership *membership)
     env_stop_timer(membership->env, &membership->tick);
     ARRAY_FREE(&membership->circle);
     ARRAY_FREE(&membership->observers);
+    vivaldi_destroy(membership->vivaldi);
     free(membership->peers);
     free(membership);
 }
@@ -496,6 +511,11 @@ int64_t membership_round_trip_ns(const struct membership *membership, node_id pe
         return 0;
     }
     return MIN(membership->peers[peer].samples_ns[0], membership->peers[peer].samples_ns[1]);
+}
+
+const struct vivaldi *membership_vivaldi(const struct membership *membership)
+{
+    return membership->vivaldi;
 }
 
 int64_t membership_timeout_ns(const struct membership *membership, node_id peer)

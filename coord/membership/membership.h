@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/env.h"
+#include "coord/coordinates/vivaldi.h"
 
 struct membership;
 
@@ -52,6 +53,9 @@ void membership_answered(struct membership *membership, node_id peer, int64_t as
 
 /* The measured round trip, or 0. */
 int64_t membership_round_trip_ns(const struct membership *membership, node_id peer);
+
+/* What the probes have taught this node about distances. */
+const struct vivaldi *membership_vivaldi(const struct membership *membership);
 
 /* True if that incarnation of `peer` is proven never to run again. */
 bool membership_is_over(const struct membership *membership, node_id peer, uint32_t incarnation);

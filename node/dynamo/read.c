@@ -28,6 +28,20 @@ static void ask(struct dynamo *dynamo, struct read *read, struct target *target)
     target->state = TARGET_ASKED;
 }
 
+/* The first that can still be asked, unless a later home is nearer. Null if there is none. */
+static struct target *next_to_ask(const struct dynamo *dynamo, struct quorum *quorum)
+{
+    struct target *next = NULL;
+    for (unsigned i = 0; i < (next == NULL ? quorum->count : quorum->home_count); i++) {
+        struct target *target = &quorum->targets[i];
+        if (target->state == TARGET_UNASKED && dynamo_reaches(dynamo, target->id) &&
+            (next == NULL || dynamo_is_nearer(dynamo, target->id, next->id))) {
+            next = target;
+        }
+    }
+    return next;
+}
+
 static void ask_enough(struct dynamo *dynamo, struct read *read)
 {
     struct quorum *quorum = &read->quorum;
@@ -46,13 +60,10 @@ static void ask_enough(struct dynamo *dynamo, struct read *read)
         ask(dynamo, read, self);
         expected++;
     }
-    for (unsigned i = 0; i < quorum->count; i++) {
-        struct target *target = &quorum->targets[i];
-        if (target->state == TARGET_UNASKED && dynamo_reaches(dynamo, target->id) &&
-            (read->plan.ask_every_home || expected < quorum->needed)) {
-            ask(dynamo, read, target);
-            expected++;
-        }
+    for (struct target *target; (read->plan.ask_every_home || expected < quorum->needed) &&
+                                (target = next_to_ask(dynamo, quorum)) != NULL;
+         expected++) {
+        ask(dynamo, read, target);
     }
 }
 

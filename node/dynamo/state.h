@@ -76,6 +76,11 @@ static inline bool dynamo_reaches(const struct dynamo *dynamo, node_id peer)
     return node_set_has(dynamo->reachable, peer);
 }
 
+static inline bool dynamo_is_nearer(const struct dynamo *dynamo, node_id a, node_id b)
+{
+    return vivaldi_is_nearer(membership_vivaldi(dynamo->membership), a, b);
+}
+
 static inline void dynamo_doubt(struct dynamo *dynamo, node_id peer)
 {
     if (peer != dynamo->env->self) {

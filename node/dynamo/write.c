@@ -86,10 +86,15 @@ static node_id choose_coordinator(const struct dynamo *dynamo, const struct writ
             return favourites[i];
         }
     }
+    node_id nearest = NODE_NONE;
     for (unsigned i = 0; i < ring_replicas(dynamo->read_ring); i++) {
-        if (is_candidate(dynamo, write, homes[i])) {
-            return homes[i];
+        if ((nearest == NODE_NONE || dynamo_is_nearer(dynamo, homes[i], nearest)) &&
+            is_candidate(dynamo, write, homes[i])) {
+            nearest = homes[i];
         }
+    }
+    if (nearest != NODE_NONE) {
+        return nearest;
     }
     struct node_set skipped = dynamo_unreachable(dynamo);
     for (unsigned i = 0; i < write->decline_count; i++) {

@@ -1,4 +1,4 @@
-#include "bench/spreadsheet.h"
+#include "control/spreadsheet.h"
 
 #include "base/require.h"
 
