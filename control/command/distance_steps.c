@@ -108,10 +108,12 @@ static struct misses misses_of(const struct driver *driver, node_id id,
                                const struct node_set *peers)
 {
     struct misses misses = {0};
+    int64_t latency_ns = env_link_latency_ns(&(struct env){.slowness = driver->config->slowness});
     NODE_SET_FOREACH (peer, peers) {
         int64_t true_ns = link_faults_delay_ns(driver->faults, id, peer) +
                           link_faults_delay_ns(driver->faults, peer, id);
         if (true_ns > 0) {
+            true_ns += 2 * latency_ns;
             double predicted_ms =
                 coordinate_round_trip_ms(coordinate_of(driver, id), coordinate_of(driver, peer));
             double miss = fabs(predicted_ms * MILLISECOND / (double)true_ns - 1);

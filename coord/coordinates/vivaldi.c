@@ -189,7 +189,13 @@ void vivaldi_forget(struct vivaldi *vivaldi, node_id peer)
 
 struct vivaldi_estimate vivaldi_estimate(const struct vivaldi *vivaldi)
 {
-    return vivaldi->own;
+    struct vivaldi_estimate real = vivaldi->own;
+    double slowness = (double)env_to_real_ns(vivaldi->env, 1);
+    for (size_t axis = 0; axis < COORDINATE_DIMENSIONS; axis++) {
+        real.coordinate.point_ms[axis] *= slowness;
+    }
+    real.coordinate.height_ms *= slowness;
+    return real;
 }
 
 /* A node learns a peer's coordinate only along with their round trip, which is the better guide. */

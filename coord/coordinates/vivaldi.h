@@ -35,6 +35,7 @@ void vivaldi_hear(struct vivaldi *vivaldi, node_id from, const struct vivaldi_no
 /* The peer is out of reach, and may be somewhere else when it returns. */
 void vivaldi_forget(struct vivaldi *vivaldi, node_id peer);
 
+/* In real time, for the outside world. */
 struct vivaldi_estimate vivaldi_estimate(const struct vivaldi *vivaldi);
 
 /* True if `a` is nearer than `b` by more than a busy machine could explain. */

@@ -93,7 +93,7 @@ static double mean_error(struct cluster *cluster)
 TEST(real_nodes_learn_a_topology_and_locate_a_client)
 {
     struct cluster *cluster = cluster_start("-n", "3", "--temp");
-    file_put(text_of("%s/far.csv", cluster->scratch), ",1,9\n1,0,5\n9,5,0\n");
+    file_put(text_of("%s/far.csv", cluster->scratch), ",n1,n9\n1,0,5\n9,5,0\n");
     CHECK_REFUSED(cluster_run(cluster, "topology", "far.csv"), "node 9, which is not in the");
     CHECK_REFUSED(cluster_run(cluster, "topology", "."), "must be a plain file");
     CHECK_CONTAINS(cluster_do(cluster, "topology", REGIONS), "node 1 in west, node 2 in east");
