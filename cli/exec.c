@@ -3,6 +3,7 @@
 #include "base/require.h"
 #include "cli/foreground.h"
 #include "cli/output.h"
+#include "control/command/address.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -29,7 +30,8 @@ static void publish_address(const struct launcher_options *options, uint16_t por
     for (const uint8_t *byte = (const uint8_t *)options->password; *byte != '\0'; byte++) {
         buffer_printf(&url, isalnum(*byte) ? "%c" : "%%%02X", *byte);
     }
-    buffer_printf(&url, "@127.0.0.1:%u", port);
+    const char *host = address_to_connect(address_to_bind(&options->options));
+    buffer_printf(&url, "@%s", address_with_port(host, port).text);
     setenv("REDIS_URL", buffer_text(&url), 1);
     setenv("CLUSTER_DIR", options->folder_name, 1);
     buffer_free(&url);

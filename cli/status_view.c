@@ -1,5 +1,7 @@
 #include "cli/status_view.h"
 
+#include "control/command/address.h"
+
 #define RED "\033[31m"
 #define YELLOW "\033[33m"
 #define BOLD "\033[1m"
@@ -119,6 +121,11 @@ void status_view(struct buffer *out, const json_t *status, bool colour)
 {
     bool has_ports = number_member(status, "port") != 0;
     append_summary(out, status);
+    if (has_ports) {
+        uint16_t port = (uint16_t)number_member(status, "port");
+        buffer_printf(out, "front door on %s\n",
+                      address_with_port(text_member(status, "address"), port).text);
+    }
     if (json_is_object(json_object_get(status, "move"))) {
         status_view_move(out, json_object_get(status, "move"));
         buffer_append_text(out, "\n");

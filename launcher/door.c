@@ -1,5 +1,6 @@
 #include "launcher/door.h"
 
+#include "control/command/address.h"
 #include "node/io/sockets.h"
 
 #include <errno.h>
@@ -61,6 +62,20 @@ static void accepted(void *context, int connection)
     place_waiting(door);
 }
 
+static const char *remedy_for(int failure)
+{
+    switch (failure) {
+    case EADDRINUSE:
+        return "choose another --port, or --port 0 for free ones";
+    case EACCES:
+        return "choose a --port from 1024 up, or --port 0 for free ones";
+    case EMFILE:
+        return "raise 'ulimit -n'";
+    default:
+        return "give --bind an address that this machine has, as 'ip address' lists them";
+    }
+}
+
 bool door_listen(struct door *door, const struct folder *folder, const char *tcp_address,
                  uint16_t *port, struct error *error)
 {
@@ -74,10 +89,10 @@ bool door_listen(struct door *door, const struct folder *folder, const char *tcp
     if (tcp_address != NULL) {
         listener = sockets_listen_tcp(tcp_address, port, PORT_PATIENCE_NS);
         if (listener < 0) {
-            return error_set(error,
-                             "cannot listen on %s:%u: %s; choose another --port, or --port 0 for "
-                             "free ones",
-                             tcp_address, *port, strerror(errno));
+            int failure = errno;
+            return error_set(error, "cannot listen on %s: %s; %s",
+                             address_with_port(tcp_address, *port).text, strerror(failure),
+                             remedy_for(failure));
         }
         door->sockets[door->listener_count++] = listener;
     }

@@ -1,6 +1,7 @@
 #include "launcher/launcher.h"
 
 #include "control/command/action.h"
+#include "control/command/address.h"
 #include "control/command/config.h"
 #include "control/command/mover.h"
 #include "coord/ring/hasher.h"
@@ -250,6 +251,9 @@ static bool configure(struct launcher *launcher)
                   OPTIONS_SIMULATED_NODES_MAX);
         return fail(launcher, EXIT_USAGE);
     }
+    if (!address_check_exposure(&given->options, given->password[0] != '\0', error)) {
+        return fail(launcher, EXIT_USAGE);
+    }
     /* Wrong options for a new cluster are refused before a folder is made for it. */
     if ((temporary || access(given->folder_name, F_OK) != 0) &&
         !options_to_config(&given->options, &launcher->config, error)) {
@@ -296,12 +300,13 @@ static bool start(struct launcher *launcher)
         .folder = &launcher->folder,
         .stored = &launcher->stored,
         .env = &launcher->log.env,
+        .address = address_to_bind(options),
         .front_port = (uint16_t)options->values[OPTION_PORT].number,
     };
     struct fleet_options fleet = {
         .use_epoll = options_chose(options, OPTION_IO, "epoll"),
         .use_sockets = options_chose(options, OPTION_TRANSPORT, "socket"),
-        .tcp_address = options->values[OPTION_PORT].given ? "127.0.0.1" : NULL,
+        .tcp_address = supervisor->address,
         .tcp_base_port = supervisor->front_port,
         .title = launcher->given.title,
         .title_bytes = launcher->given.title_bytes,

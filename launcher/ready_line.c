@@ -1,5 +1,7 @@
 #include "launcher/ready_line.h"
 
+#include "control/command/address.h"
+
 #include <inttypes.h>
 #include <sys/un.h>
 
@@ -32,7 +34,15 @@ static void append_connection(struct buffer *out, const struct supervisor *super
     const char *login = supervisor->driver.config->password[0] != '\0' ? " --askpass" : "";
     buffer_printf(out, FOLDER_FRONT_DOOR "%s", login);
     if (supervisor->front_port != 0) {
-        buffer_printf(out, ", or redis-cli -p %u%s", supervisor->front_port, login);
+        const char *host = address_to_connect(supervisor->address);
+        buffer_append_text(out, ", or redis-cli");
+        if (strcmp(host, "127.0.0.1") != 0) {
+            buffer_printf(out, " -h %s", host);
+        }
+        buffer_printf(out, " -p %u%s", supervisor->front_port, login);
+        if (strcmp(host, supervisor->address) != 0) {
+            buffer_append_text(out, "; that port is open on every interface");
+        }
     }
 }
 

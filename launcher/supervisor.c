@@ -319,8 +319,9 @@ static json_t *describe(struct driver *driver, node_id id)
         return json_pack("{s:o, s:o, s:o}", "pid", json_unless_zero(fleet_pid(fleet, id)), "socket",
                          socket, "port", json_unless_zero(fleet_port(fleet, id)));
     }
-    return json_pack("{s:i, s:o, s:o, s:s, s:s}", "launcher_pid", getpid(), "socket", socket,
-                     "port", json_unless_zero(supervisor->front_port), "io",
+    return json_pack("{s:i, s:o, s:s?, s:o, s:s, s:s}", "launcher_pid", getpid(), "socket", socket,
+                     "address", supervisor->address, "port",
+                     json_unless_zero(supervisor->front_port), "io",
                      fleet_uses_epoll(fleet) ? "epoll" : "uring", "transport",
                      fleet_uses_sockets(fleet) ? "socket" : "shm");
 }

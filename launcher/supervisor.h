@@ -18,6 +18,7 @@ struct supervisor {
     const struct folder *folder;
     struct stored *stored;
     struct env *env;     /* an event log's, for timers and event lines */
+    const char *address; /* null without TCP */
     uint16_t front_port; /* 0 without TCP */
 
     struct program program;

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/require.h"
+#include "control/command/address.h"
 #include "control/command/quantity.h"
 #include "control/command/selector.h"
 #include "control/command/watch.h"
@@ -198,7 +199,10 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_TRANSPORT] = {"--transport", CHOICE("shm|socket"), .fallback = "shm",
                           .help = "what carries messages between nodes"},
     [OPTION_PORT] = {"--port", NUMBER("P", 0, UINT16_MAX),
-                     .help = "also listen on 127.0.0.1:P, node i on P+i; 0 picks free ports"},
+                     .help = "also listen on TCP port P, node i on P+i; 0 picks free ports"},
+    [OPTION_BIND] = {"--bind", .operand = "ADDRESS", .parse = address_parse_option,
+                     .fallback = "127.0.0.1",
+                     .help = "where to listen; all but loopback need a password"},
     [OPTION_PASSWORD_FILE] = {"--password-file", .operand = "FILE", .parse = option_parse_path,
                               .help = "clients must AUTH with the line in this file"},
     [OPTION_TIMEOUT] = {"--timeout", DURATION, .fallback = "30s", .help = "when to give up"},

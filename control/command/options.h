@@ -24,6 +24,7 @@ enum option_id {
     OPTION_IO,
     OPTION_TRANSPORT,
     OPTION_PORT,
+    OPTION_BIND,
     OPTION_PASSWORD_FILE,
 
     OPTION_TIMEOUT,

@@ -11,8 +11,9 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-/* Options that tie a command to a folder or a file of the user's. */
-#define OPTIONS_OF_SHELL (OPTION_BIT(OPTION_DIR) | OPTION_BIT(OPTION_PASSWORD_FILE))
+/* Options that tie a command to a folder, an address or a file of the user's. */
+#define OPTIONS_OF_SHELL                                                                           \
+    (OPTION_BIT(OPTION_DIR) | OPTION_BIT(OPTION_BIND) | OPTION_BIT(OPTION_PASSWORD_FILE))
 
 typedef ARRAY(const char *) word_list;
 
