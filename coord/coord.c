@@ -5,11 +5,12 @@ struct coord {
     struct membership *membership;
     struct election *election;
     struct locks *locks;
+    struct order *order;
     struct timer retired;
 };
 
 struct coord *coord_create(struct env *env, const struct election_options *options, unsigned mutex,
-                           struct error *error)
+                           unsigned order, struct error *error)
 {
     struct membership *membership = membership_create(env, &options->plan->members);
     if (options->cold_start) {
@@ -27,12 +28,14 @@ struct coord *coord_create(struct env *env, const struct election_options *optio
         .election = election,
         .locks = locks_create(env, membership, election, mutex, options->is_textbook),
     };
+    coord->order = order_create(env, membership, election, order, options->is_textbook);
     return coord;
 }
 
 void coord_destroy(struct coord *coord)
 {
     env_stop_timer(coord->env, &coord->retired);
+    order_destroy(coord->order);
     locks_destroy(coord->locks);
     election_destroy(coord->election);
     membership_destroy(coord->membership);
@@ -50,6 +53,9 @@ void coord_receive(struct coord *coord, node_id from, struct slice message)
         break;
     case MESSAGE_MUTEX:
         locks_receive(coord->locks, from, message);
+        break;
+    case MESSAGE_ORDER:
+        order_receive(coord->order, from, message);
         break;
     default:
         break;
@@ -69,7 +75,7 @@ void coord_force_election(struct coord *coord)
 
 bool coord_has_confirmed_voters(const struct coord *coord)
 {
-    return election_is_confirmed(coord->election);
+    return election_is_confirmed(coord->election) && order_is_steady(coord->order);
 }
 
 void coord_peer_died(struct coord *coord, node_id peer, uint32_t incarnation)
@@ -95,6 +101,11 @@ struct locks *coord_locks(struct coord *coord)
     return coord->locks;
 }
 
+struct order *coord_order(struct coord *coord)
+{
+    return coord->order;
+}
+
 struct coord_leader coord_leader(struct coord *coord)
 {
     return (struct coord_leader){election_leader(coord->election),
@@ -103,7 +114,8 @@ struct coord_leader coord_leader(struct coord *coord)
 
 bool coord_is_steady(struct coord *coord)
 {
-    return election_is_steady(coord->election) && locks_are_steady(coord->locks);
+    return election_is_steady(coord->election) && locks_are_steady(coord->locks) &&
+           order_is_steady(coord->order);
 }
 
 bool coord_abstains(const struct coord *coord)
@@ -115,5 +127,6 @@ const char *coord_message_name(uint8_t type)
 {
     const char *name = membership_message_name(type);
     name = name != NULL ? name : election_message_name(type);
+    name = name != NULL ? name : order_message_name(type);
     return name != NULL ? name : locks_message_name(type);
 }

@@ -1,9 +1,10 @@
-/* One node's membership, election and locks, wired together behind one door. */
+/* One node's membership, election, locks and multicast, wired together behind one door. */
 #pragma once
 
 #include "base/error.h"
 #include "coord/election/election.h"
 #include "coord/mutex/locks.h"
+#include "coord/order/order.h"
 
 struct coord_leader {
     node_id id; /* NODE_NONE if this node knows of no leader with a running lease */
@@ -12,13 +13,13 @@ struct coord_leader {
 
 struct coord;
 
-/* `mutex` is as for locks_create. Null if the vote file cannot be used, as when its format is
- * unknown; it is left untouched. */
+/* `mutex` is as for locks_create, and `order` for order_create. Null if the vote file cannot be
+ * used, as when its format is unknown; it is left untouched. */
 struct coord *coord_create(struct env *env, const struct election_options *options, unsigned mutex,
-                           struct error *error);
+                           unsigned order, struct error *error);
 void coord_destroy(struct coord *coord);
 
-/* Takes the membership, election and mutex families, after `membership_admit`. */
+/* Takes the membership, election, mutex and order families, after `membership_admit`. */
 void coord_receive(struct coord *coord, node_id from, struct slice message);
 void coord_peer_died(struct coord *coord, node_id peer, uint32_t incarnation);
 
@@ -34,6 +35,7 @@ void coord_retire(struct coord *coord, void (*done)(void *context), void *contex
 
 struct membership *coord_membership(struct coord *coord);
 struct locks *coord_locks(struct coord *coord);
+struct order *coord_order(struct coord *coord);
 struct coord_leader coord_leader(struct coord *coord);
 
 /* False while a promise is being written, or as leader, while its view is behind or it may not yet
@@ -43,5 +45,5 @@ bool coord_is_steady(struct coord *coord);
 /* True if the node lost its vote file, and so neither votes nor leads. */
 bool coord_abstains(const struct coord *coord);
 
-/* The name of a type in its three families, or null. */
+/* The name of a type in its families, or null. */
 const char *coord_message_name(uint8_t type);

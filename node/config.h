@@ -18,9 +18,10 @@ struct cluster_config {
     unsigned write_quorum;
     unsigned vnodes;
     uint32_t weights[NODE_ID_MAX]; /* node 1's first, in units of 1/RING_WEIGHT_UNIT */
-    /* Places among ELECTION_ALGORITHM_NAMES and LOCKS_ALGORITHM_NAMES. */
+    /* Places among ELECTION_ALGORITHM_NAMES, LOCKS_ALGORITHM_NAMES and ORDER_ALGORITHM_NAMES. */
     unsigned election;
     unsigned mutex;
+    unsigned order;
     bool is_textbook;
     unsigned slowness; /* see struct env */
     bool strict_quorum;

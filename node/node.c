@@ -95,7 +95,7 @@ static bool create_parts(struct node *node, const struct node_options *options, 
         .cold_start = options->cold_start,
         .durable = !config->temporary,
     };
-    node->coord = coord_create(node->env, &coord_options, config->mutex, error);
+    node->coord = coord_create(node->env, &coord_options, config->mutex, config->order, error);
     if (node->coord == NULL) {
         return false;
     }
@@ -156,7 +156,8 @@ struct node_report node_report(struct node *node)
         .store = dynamo_status(node->dynamo),
         .place = vivaldi_estimate(membership_vivaldi(coord_membership(node->coord))),
     };
-    report.store.oldest_write_ns = env_to_real_ns(node->env, report.store.oldest_write_ns);
+    report.store.oldest_write_ns = env_to_real_ns(
+        node->env, MIN(report.store.oldest_write_ns, order_oldest_ns(coord_order(node->coord))));
     report.busy = report.store.busy || !coord_is_steady(node->coord);
     return report;
 }

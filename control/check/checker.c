@@ -79,5 +79,6 @@ void checker_judge(struct history *history, struct verdict *verdict)
     check_convergence(&judge);
     check_leaders(&judge);
     check_locks(&judge);
+    check_messages(&judge);
     judge_free(&judge);
 }

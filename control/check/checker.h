@@ -22,10 +22,13 @@ enum promise {
     PROMISE_L1,
     PROMISE_L2,
     PROMISE_L3,
+    PROMISE_O1,
+    PROMISE_O2,
+    PROMISE_O3,
     PROMISE_COUNT,
 };
 
-#define PROMISE_NAMES "K1 to K7, E1 to E3 and L1 to L3"
+#define PROMISE_NAMES "K1 to K7, E1 to E3, L1 to L3 and O1 to O3"
 
 /* "K1", and "durable". */
 const char *promise_name(enum promise promise);

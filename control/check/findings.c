@@ -26,6 +26,9 @@ static const struct {
     [PROMISE_L1] = {"L1", "one holder"},
     [PROMISE_L2] = {"L2", "fences rise"},
     [PROMISE_L3] = {"L3", "every waiter is served"},
+    [PROMISE_O1] = {"O1", "one order"},
+    [PROMISE_O2] = {"O2", "no silent gap"},
+    [PROMISE_O3] = {"O3", "the majority publishes"},
 };
 
 const char *promise_name(enum promise promise)

@@ -70,3 +70,4 @@ void check_writable(struct judge *judge);    /* K3 */
 void check_convergence(struct judge *judge); /* K7 */
 void check_leaders(struct judge *judge);
 void check_locks(struct judge *judge);
+void check_messages(struct judge *judge);

@@ -107,6 +107,14 @@ bool caller_open(struct caller *caller, struct driver *driver, node_id node, uin
     return true;
 }
 
+bool caller_open_running(struct caller *caller, struct driver *driver, node_id via,
+                         struct random *random, uint32_t client, struct timer *wake)
+{
+    struct node_set running = view_nodes_in(&driver->view, NODE_UP);
+    node_id id = via != NODE_NONE ? via : node_set_pick(&running, random);
+    return node_set_has(&running, id) && caller_open(caller, driver, id, client, wake);
+}
+
 void caller_close(struct caller *caller)
 {
     if (caller->operation != 0) {

@@ -29,6 +29,10 @@ uint32_t caller_enrol(struct driver *driver);
 /* False if the node takes no connection. Client 0 is not recorded. */
 bool caller_open(struct caller *caller, struct driver *driver, node_id node, uint32_t client,
                  struct timer *wake);
+/* Opens it to `via`, or with NODE_NONE to any node. As the front door would, it passes over dead
+ * and paused ones. */
+bool caller_open_running(struct caller *caller, struct driver *driver, node_id via,
+                         struct random *random, uint32_t client, struct timer *wake);
 /* What is unanswered stays in the history as unknown. */
 void caller_close(struct caller *caller);
 

@@ -79,6 +79,7 @@ bool options_to_config(const struct options *options, struct cluster_config *con
     config->strict_quorum = options_chose(options, OPTION_QUORUM, "strict");
     config->election = count_of(options, OPTION_ELECTION);
     config->mutex = count_of(options, OPTION_MUTEX);
+    config->order = count_of(options, OPTION_ORDER);
     config->is_textbook = options->values[OPTION_TEXTBOOK].given;
     config->slowness = count_of(options, OPTION_SLOW);
     config->temporary = options->values[OPTION_TEMP].given;

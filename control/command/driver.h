@@ -86,6 +86,9 @@ struct driver {
     struct recorder *recorder;               /* null unless a scenario is being played */
     struct timer_heap *timers;
     LIST_HEAD(, driver_waiter) waiters;
+    LIST_HEAD(, subscriber) subscribers; /* a scenario's */
+    /* Until when a `publish` waits for those on every node to begin; 0 before the first. */
+    int64_t listening_deadline_ns;
 };
 
 static inline int64_t driver_now_ns(struct driver *driver)

@@ -1,4 +1,5 @@
 /* expect: looks at the cluster until it is as the line says, or the time is up. */
+#include "control/command/account.h"
 #include "control/command/expectation.h"
 #include "control/command/steps.h"
 
@@ -103,6 +104,34 @@ static bool look_at_key(struct action *action, const struct expectation *expecta
     return true;
 }
 
+static bool look_at_balance(struct action *action, const struct expectation *expectation)
+{
+    const struct node_set *nodes =
+        node_set_is_empty(&action->nodes) ? &action->driver->view.plan.members : &action->nodes;
+    int64_t wanted = expectation->cents;
+    node_id last = NODE_NONE;
+    NODE_SET_FOREACH (id, nodes) {
+        int64_t cents = 0;
+        if (!action_find_balance(action, id, &cents)) {
+            continue;
+        }
+        if (last != NODE_NONE && cents != wanted) {
+            return action_fail(action, "node %u has %s, and node %u has %s", last,
+                               account_format(wanted).text, id, account_format(cents).text);
+        }
+        if (wanted >= 0 && cents != wanted) {
+            return action_fail(action, "node %u has %s", id, account_format(cents).text);
+        }
+        wanted = cents;
+        last = id;
+    }
+    if (last == NODE_NONE) {
+        return action_fail(action, "no copy of the account there has heard every 'account' line");
+    }
+    buffer_append_text(&action->result.text, account_format(wanted).text);
+    return true;
+}
+
 static bool look_at_messages(struct action *action, const struct expectation *expectation)
 {
     struct driver *driver = action->driver;
@@ -123,9 +152,10 @@ static bool look_at_messages(struct action *action, const struct expectation *ex
 bool step_expect(struct action *action)
 {
     static look *const looks[EXPECT_KIND_COUNT] = {
-        [EXPECT_LEADER] = look_at_leader, [EXPECT_VALUE] = look_at_key,
-        [EXPECT_MISSING] = look_at_key,   [EXPECT_SIBLINGS] = look_at_key,
-        [EXPECT_HOLDER] = look_at_holder, [EXPECT_MESSAGES] = look_at_messages,
+        [EXPECT_LEADER] = look_at_leader,     [EXPECT_VALUE] = look_at_key,
+        [EXPECT_MISSING] = look_at_key,       [EXPECT_SIBLINGS] = look_at_key,
+        [EXPECT_HOLDER] = look_at_holder,     [EXPECT_BALANCE] = look_at_balance,
+        [EXPECT_MESSAGES] = look_at_messages,
     };
     struct action_result *result = &action->result;
     struct expectation expectation;

@@ -1,5 +1,6 @@
 #include "control/command/expectation.h"
 
+#include "control/command/account.h"
 #include "control/command/quantity.h"
 #include "control/command/words.h"
 
@@ -16,6 +17,7 @@ static const struct {
     [EXPECT_MISSING] = {"missing", "KEY", 1, 1},
     [EXPECT_SIBLINGS] = {"siblings", "KEY [VALUE...]", 1, COMMAND_OPERANDS_MAX},
     [EXPECT_HOLDER] = {"holder", "LOCK ID|none", 2, 2},
+    [EXPECT_BALANCE] = {"balance", "AMOUNT|same", 1, 1},
     [EXPECT_MESSAGES] = {"messages", "TYPE,... N|A-B", 2, 2},
     [EXPECT_VIOLATION] = {"violation", "PROMISE", 1, 1},
 };
@@ -53,6 +55,10 @@ static bool read_operands(struct texts words, struct expectation *expectation, s
     case EXPECT_LEADER:
     case EXPECT_HOLDER:
         return read_node(last, &expectation->node, error);
+    case EXPECT_BALANCE:
+        expectation->cents = -1;
+        return strcasecmp(last, "same") == 0 ||
+               account_read_cents(last, &expectation->cents, error);
     case EXPECT_MESSAGES:
         return quantity_message_types(words.items[0], &expectation->types, error) &&
                (quantity_range(last, &expectation->least, &expectation->most) ||

@@ -11,6 +11,7 @@
     "  expect missing KEY\n"                                                                       \
     "  expect siblings KEY [VALUE...]   in any order\n"                                            \
     "  expect holder LOCK ID|none       the node that it is held through\n"                        \
+    "  expect balance AMOUNT|same       on every node, or the one in --via\n"                      \
     "  expect messages TYPE,... N|A-B   sent since the last mark\n"                                \
     "  expect violation PROMISE         the checker must find one, such as E1\n"                   \
     "All but the last may end with 'within DURATION', to keep looking for that long."
@@ -21,6 +22,7 @@ enum expectation_kind {
     EXPECT_MISSING,
     EXPECT_SIBLINGS,
     EXPECT_HOLDER,
+    EXPECT_BALANCE,
     EXPECT_MESSAGES,
     EXPECT_VIOLATION,
     EXPECT_KIND_COUNT,
@@ -32,7 +34,8 @@ struct expectation {
     int64_t within_ns;
     const char *subject; /* the key or the lock */
     struct texts values;
-    node_id node; /* NODE_NONE for none */
+    node_id node;  /* NODE_NONE for none */
+    int64_t cents; /* negative for any, so long as all agree */
     struct link_types types;
     uint64_t least;
     uint64_t most;

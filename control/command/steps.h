@@ -65,6 +65,9 @@ bool action_take_lock_census(struct action *action, const char *name);
  * the action has failed, as it does on an error reply. The next call then asks anew. */
 redisReply *action_call(struct action *action, const char *const *words, int64_t patience_ns);
 
+/* False if the node has no copy of the account that has heard every message from the first. */
+bool action_find_balance(const struct action *action, node_id id, int64_t *cents);
+
 /* Runs another command on `nodes`, which may be null. True when that is over; if it failed, so has
  * this action. The next call then begins another. */
 bool action_run(struct action *action, enum command_id id, const struct node_set *nodes);
@@ -137,5 +140,7 @@ bool step_resolve(struct action *action);
 bool step_sleep(struct action *action);
 bool step_acquire(struct action *action);
 bool step_release(struct action *action);
+bool step_publish(struct action *action);
+bool step_account(struct action *action);
 bool step_mark(struct action *action);
 bool step_expect(struct action *action);

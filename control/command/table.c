@@ -1,3 +1,4 @@
+#include "control/command/account.h"
 #include "control/command/expectation.h"
 #include "control/command/steps.h"
 
@@ -188,8 +189,8 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_HELP] = {"help", .operands = {OPERAND_TOPIC}, .summary = "explain a command"},
 
     [COMMAND_LOAD] = {"load",
-                      .options =
-                          TAKES(CLIENTS) | TAKES(KEYS) | TAKES(LOCKS) | TAKES(RATE) | TAKES(VIA),
+                      .options = TAKES(CLIENTS) | TAKES(KEYS) | TAKES(LOCKS) | TAKES(SUBSCRIBERS) |
+                                 TAKES(RATE) | TAKES(VIA),
                       .step = step_resolve, .traits = COMMAND_NEEDS_SCENARIO,
                       .summary = "run recorded clients until the end of the file"},
     [COMMAND_SLEEP] = {"sleep", .operands = {OPERAND_DURATION}, .step = step_sleep,
@@ -202,6 +203,15 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                          .step = step_release, .traits = COMMAND_NEEDS_SCENARIO,
                          .summary = "give back the grant that acquire got last",
                          .details = "With --via, the last that it got through that node."},
+    [COMMAND_PUBLISH] = {"publish", .operands = {OPERAND_CHANNEL, OPERAND_MESSAGE},
+                         .options = TAKES(VIA), .step = step_publish,
+                         .traits = COMMAND_NEEDS_SCENARIO,
+                         .summary = "send a message to a recorded subscriber on every node"},
+    [COMMAND_ACCOUNT] =
+        {"account", .operands = {OPERAND_ACCOUNT_CHANGE, OPERAND_AMOUNT}, .options = TAKES(VIA),
+         .step = step_account, .check = account_check, .traits = COMMAND_NEEDS_SCENARIO,
+         .summary = "publish a change to the account that every node copies",
+         .details = "As in 'account deposit 100.00' and 'account interest 1%'. It starts at zero."},
     [COMMAND_MARK] = {"mark", .step = step_mark, .traits = COMMAND_NEEDS_SCENARIO,
                       .summary = "count messages from here on, for expect"},
     [COMMAND_EXPECT] = {"expect", .operands = {OPERAND_EXPECTATION}, .options = TAKES(VIA),

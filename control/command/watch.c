@@ -11,10 +11,8 @@ static const struct {
     const char *name;
     enum message_family family;
 } families[] = {
-    {"membership", MESSAGE_MEMBERSHIP},
-    {"election", MESSAGE_ELECTION},
-    {"mutex", MESSAGE_MUTEX},
-    {"store", MESSAGE_DYNAMO},
+    {"membership", MESSAGE_MEMBERSHIP}, {"election", MESSAGE_ELECTION}, {"mutex", MESSAGE_MUTEX},
+    {"order", MESSAGE_ORDER},           {"store", MESSAGE_DYNAMO},
 };
 
 const char *watch_family_name(uint8_t type)

@@ -466,6 +466,7 @@ void generator_write(struct buffer *out, uint64_t seed, const struct options *gi
     buffer_printf(out, "load --clients %u", PICK(&generator, 2, 3, 4, 8));
     buffer_printf(out, " --keys %u", PICK(&generator, 1, 3, 6, 20, 100));
     buffer_printf(out, " --locks %u", PICK(&generator, 0, 1, 1, 2));
+    buffer_printf(out, " --subscribers %u", PICK(&generator, 0, 2, 3));
     buffer_printf(out, " --rate %u\n", PICK(&generator, 20, 50, 100, 200, 600));
     write_faults(&generator);
 }

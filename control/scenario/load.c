@@ -1,6 +1,6 @@
 #include "control/scenario/load.h"
 
-#include "control/command/caller.h"
+#include "control/command/subscriber.h"
 
 #include <stdio.h>
 
@@ -9,6 +9,7 @@
 #define LOCK_WAIT_NS (4 * SECOND)
 #define RECONNECT_NS (20 * MILLISECOND)
 #define HOLD_MAX_NS (20 * MILLISECOND)
+#define PUBLISH_BEAT_NS (100 * MILLISECOND)
 #define LOCK_REST_MAX_NS (200 * MILLISECOND)
 
 /* One in this many. */
@@ -19,10 +20,16 @@ enum {
     ODDS_OF_RENEWING = 4,
 };
 
+enum role {
+    ROLE_KEYS,
+    ROLE_LOCKS,
+    ROLE_PUBLISHER,
+};
+
 struct client {
     struct load *load;
     uint32_t id;
-    bool uses_locks;
+    enum role role;
     struct random random;
     struct caller caller;
     struct timer wake;
@@ -131,11 +138,34 @@ static void use_lock(struct client *client)
     }
 }
 
+static void publish(struct client *client)
+{
+    char message[48];
+    snprintf(message, sizeof message, "m%u-%llu", client->id,
+             (unsigned long long)++client->write_count);
+    ask(client, PATIENCE_NS,
+        WORDS("PUBLISH", random_chance(&client->random, 2, 3) ? "news" : "sport", message));
+}
+
+/* Publishers keep one beat, so that messages from different nodes cross. */
+static int64_t next_request_ns(struct client *client)
+{
+    int64_t now_ns = driver_now_ns(client->load->driver);
+    switch (client->role) {
+    case ROLE_LOCKS:
+        return now_ns + random_between(&client->random, 0,
+                                       client->fence != 0 ? HOLD_MAX_NS : LOCK_REST_MAX_NS);
+    case ROLE_PUBLISHER:
+        return random_chance(&client->random, 1, 2) ? now_ns + 1
+                                                    : roundup(now_ns + 1, PUBLISH_BEAT_NS);
+    default:
+        return client->asked_ns + random_between(&client->random, 0, 2 * client->load->interval_ns);
+    }
+}
+
 /* `reply` is null if none came. */
 static void take_answer(struct client *client, const redisReply *reply)
 {
-    const struct load *load = client->load;
-    int64_t now_ns = driver_now_ns(load->driver);
     client->is_asking = false;
     if (reply != NULL && client->wants_context && reply->type == REDIS_REPLY_ARRAY) {
         buffer_append_text(&client->context, reply->element[0]->str);
@@ -143,28 +173,11 @@ static void take_answer(struct client *client, const redisReply *reply)
         client->fence = reply->integer;
     }
     client->wants_context = false;
-    client->due_ns =
-        client->uses_locks
-            ? now_ns + random_between(&client->random, 0,
-                                      client->fence != 0 ? HOLD_MAX_NS : LOCK_REST_MAX_NS)
-            : client->asked_ns + random_between(&client->random, 0, 2 * load->interval_ns);
-    uint64_t odds = client->uses_locks ? ODDS_OF_MOVING_WITH_LOCK : ODDS_OF_MOVING;
+    client->due_ns = next_request_ns(client);
+    uint64_t odds = client->role == ROLE_LOCKS ? ODDS_OF_MOVING_WITH_LOCK : ODDS_OF_MOVING;
     if (reply == NULL || random_chance(&client->random, 1, odds)) {
         caller_close(&client->caller);
     }
-}
-
-/* As the front door would, it passes over dead and paused nodes. */
-static bool connect_client(struct client *client)
-{
-    struct driver *driver = client->load->driver;
-    struct node_set running = view_nodes_in(&driver->view, NODE_UP);
-    node_id id = client->load->via;
-    if (id == NODE_NONE) {
-        id = node_set_pick(&running, &client->random);
-    }
-    return node_set_has(&running, id) &&
-           caller_open(&client->caller, driver, id, client->id, &client->wake);
 }
 
 static void wake_client(void *context)
@@ -188,12 +201,15 @@ static void wake_client(void *context)
         return;
     }
     if (!client->is_asking && now_ns >= client->due_ns) {
-        if (!caller_is_open(&client->caller) && !connect_client(client)) {
+        if (!caller_is_open(&client->caller) &&
+            !caller_open_running(&client->caller, load->driver, load->via, &client->random,
+                                 client->id, &client->wake)) {
             client->due_ns = now_ns + RECONNECT_NS;
         } else {
-            (client->uses_locks         ? use_lock
-             : client->context.size > 0 ? use_context
-                                        : use_key)(client);
+            (client->role == ROLE_LOCKS       ? use_lock
+             : client->role == ROLE_PUBLISHER ? publish
+             : client->context.size > 0       ? use_context
+                                              : use_key)(client);
         }
     }
     timer_start(load->driver->timers, &client->wake, client->due_ns);
@@ -203,8 +219,8 @@ struct load *load_start(struct driver *driver, const struct options *options, no
 {
     const struct option_value *values = options->values;
     size_t key_users = values[OPTION_KEYS].number > 0 ? values[OPTION_CLIENTS].number : 0;
-    size_t count =
-        key_users + (values[OPTION_LOCKS].number > 0 ? values[OPTION_CLIENTS].number : 0);
+    size_t lock_users = values[OPTION_LOCKS].number > 0 ? values[OPTION_CLIENTS].number : 0;
+    size_t count = key_users + lock_users + values[OPTION_SUBSCRIBERS].number;
     int64_t rate = (int64_t)values[OPTION_RATE].number;
     struct load *load = memory_zeroed(1, sizeof *load + count * sizeof *load->clients);
     *load = (struct load){
@@ -219,12 +235,19 @@ struct load *load_start(struct driver *driver, const struct options *options, no
         struct client *client = &load->clients[i];
         client->load = load;
         client->id = caller_enrol(driver);
-        client->uses_locks = i >= key_users;
+        client->role = i < key_users                ? ROLE_KEYS
+                       : i < key_users + lock_users ? ROLE_LOCKS
+                                                    : ROLE_PUBLISHER;
         client->random = random_stream(~driver->config->seed, client->id);
         client->wake = timer_make(wake_client, client);
         client->due_ns =
             driver_now_ns(driver) + random_between(&client->random, 0, load->interval_ns);
         timer_start(driver->timers, &client->wake, client->due_ns);
+    }
+    for (size_t i = 0; i < values[OPTION_SUBSCRIBERS].number; i++) {
+        static const char *const both[] = {"SUBSCRIBE", "news", "sport", NULL};
+        static const char *const one[] = {"SUBSCRIBE", "news", NULL};
+        subscriber_start(driver, via, i % 3 == 2 ? one : both);
     }
     return load;
 }
@@ -234,7 +257,7 @@ void load_stop(struct load *load, struct timer *wake)
     load->stop_wake = wake;
     for (size_t i = 0; i < load->client_count; i++) {
         struct client *client = &load->clients[i];
-        if (client->uses_locks) {
+        if (client->role == ROLE_LOCKS) {
             client->is_asking = false;
             caller_close(&client->caller);
         }

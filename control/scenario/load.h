@@ -1,6 +1,7 @@
 /*
  * Recorded clients. Each reads and writes keys, every value its own, and on a second connection
- * contends for locks. One whose node dies or stays silent moves to another that is running.
+ * contends for locks. Others publish and subscribe. One whose node dies or stays silent moves to
+ * another that is running.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "control/scenario/player.h"
 
+#include "control/command/subscriber.h"
 #include "control/scenario/audit.h"
 #include "control/scenario/load.h"
 
@@ -8,6 +9,7 @@ enum stage {
     STAGE_RESET,
     STAGE_UNLOAD,
     STAGE_SETTLE,
+    STAGE_PART,
     STAGE_AUDIT,
     STAGE_OVER,
 };
@@ -156,7 +158,8 @@ static bool advance(struct player *player)
         return true;
     }
     if (has_turns_to_await(player) || player->stage >= STAGE_AUDIT ||
-        (player->stage == STAGE_UNLOAD && !loads_are_quiet(player))) {
+        (player->stage == STAGE_UNLOAD && !loads_are_quiet(player)) ||
+        (player->stage == STAGE_PART && !subscribers_part(player->driver))) {
         return false;
     }
     stop_watching(player);
@@ -167,7 +170,7 @@ static bool advance(struct player *player)
         }
     } else if (player->stage == STAGE_AUDIT) {
         player->audit = audit_start(player->driver, end_audit, player);
-    } else {
+    } else if (player->stage != STAGE_PART) {
         begin_turn(player, NULL, player->stage == STAGE_RESET ? COMMAND_RESET : COMMAND_WAIT);
     }
     return true;
@@ -240,6 +243,7 @@ void player_destroy(struct player *player)
         load_destroy(player->loads.items[i]);
     }
     ARRAY_FREE(&player->loads);
+    subscribers_destroy(driver);
     if (player->audit != NULL) {
         audit_destroy(player->audit);
     }

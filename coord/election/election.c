@@ -83,6 +83,9 @@ void election_set_view(struct election *election, const struct view *view)
             node_set_count(&view->members));
     election_review_soon(election);
     election->observer.view_changed(election->observer.context);
+    if (election->view_watcher.view_changed != NULL) {
+        election->view_watcher.view_changed(election->view_watcher.context);
+    }
 }
 
 static void on_peer_changed(void *context, node_id peer)
@@ -191,6 +194,27 @@ void election_retire(struct election *election)
 const struct view *election_view(const struct election *election)
 {
     return &election->view;
+}
+
+void election_watch_views(struct election *election, void (*changed)(void *context), void *context)
+{
+    election->view_watcher =
+        (struct election_observer){.context = context, .view_changed = changed};
+}
+
+struct view_id election_view_id(const struct election *election)
+{
+    return (struct view_id){election->view.epoch, election->view.number};
+}
+
+bool election_is_majority(const struct election *election, const struct node_set *nodes)
+{
+    return electorate_is_majority(&election->electorate, nodes);
+}
+
+bool election_is_elected(const struct election *election)
+{
+    return election->leader.is_elected;
 }
 
 node_id election_leader(const struct election *election)

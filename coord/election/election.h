@@ -18,6 +18,29 @@ struct view {
     struct node_set members;
 };
 
+struct view_id {
+    uint64_t epoch;
+    uint64_t number;
+};
+
+static inline bool view_id_equal(struct view_id a, struct view_id b)
+{
+    return a.epoch == b.epoch && a.number == b.number;
+}
+
+static inline void view_id_put(struct buffer *out, struct view_id view)
+{
+    codec_put_varint(out, view.epoch);
+    codec_put_varint(out, view.number);
+}
+
+static inline struct view_id view_id_get(struct reader *in)
+{
+    struct view_id view = {.epoch = codec_get_varint(in)};
+    view.number = codec_get_varint(in);
+    return view;
+}
+
 /* None is called from inside a call that the observer made. */
 struct election_observer {
     void *context;
@@ -47,6 +70,8 @@ struct election *election_create(struct env *env, struct membership *membership,
                                  const struct election_options *options, struct error *error);
 void election_destroy(struct election *election);
 void election_observe(struct election *election, struct election_observer observer);
+/* For one more that needs to know only of views. */
+void election_watch_views(struct election *election, void (*changed)(void *context), void *context);
 void election_receive(struct election *election, node_id from, struct slice message);
 
 void election_adopt(struct election *election, const struct plan *plan);
@@ -59,6 +84,10 @@ void election_retire(struct election *election);
 
 /* The latest that this node has heard of. */
 const struct view *election_view(const struct election *election);
+struct view_id election_view_id(const struct election *election);
+bool election_is_majority(const struct election *election, const struct node_set *nodes);
+/* True from its winning until it steps down, with a lease or not yet. */
+bool election_is_elected(const struct election *election);
 /* The view's leader while its lease runs and this node is in it, else NODE_NONE. */
 node_id election_leader(const struct election *election);
 /* True while this node leads, or as a textbook leader, is about to. */

@@ -152,6 +152,7 @@ struct election {
     struct node_set members;
     struct electorate electorate;
     struct election_observer observer;
+    struct election_observer view_watcher;
     const struct election_algorithm *algorithm;
     bool is_textbook;
     bool is_retired;

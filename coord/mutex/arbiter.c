@@ -2,7 +2,7 @@
 
 static void ask_for_new_view(struct locks *locks)
 {
-    mutex_put_view_id(env_begin_message(locks->env, MUTEX_RENEW_VIEW), mutex_view_id(locks));
+    view_id_put(env_begin_message(locks->env, MUTEX_RENEW_VIEW), mutex_view_id(locks));
     mutex_send_to_leader(locks);
 }
 
@@ -35,7 +35,7 @@ void arbiter_send(struct locks *locks, enum mutex_message type, node_id to, stru
 {
     struct buffer *out = env_begin_message(locks->env, (uint8_t)type);
     codec_put_bytes(out, name);
-    mutex_put_view_id(out, mutex_view_id(locks));
+    view_id_put(out, mutex_view_id(locks));
     codec_put_varint(out, locks->clock);
     codec_put_varint(out, locks->last_lap);
     codec_put_varint(out, stamp);
@@ -47,7 +47,7 @@ bool arbiter_read(struct locks *locks, node_id from, struct reader *in,
                   struct arbiter_message *message)
 {
     *message = (struct arbiter_message){.from = from, .name = mutex_get_name(in)};
-    struct view_id view = mutex_get_view_id(in);
+    struct view_id view = view_id_get(in);
     uint64_t clock = codec_get_bounded(in, INT64_MAX);
     uint64_t lap = codec_get_bounded(in, INT64_MAX >> (NODE_ID_BITS + 1));
     message->stamp = codec_get_bounded(in, clock);

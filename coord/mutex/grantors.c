@@ -33,7 +33,7 @@ void grantors_send_permits(struct locks *locks)
             struct buffer *out = env_begin_message(locks->env, MUTEX_PERMIT);
             codec_put_varint(out, named_incarnation(locks, id));
             codec_put_varint(out, (uint64_t)grantor->asked_ns);
-            mutex_put_view_id(out, block.view);
+            view_id_put(out, block.view);
             codec_put_varint(out, block.first);
             codec_put_varint(out, block.end);
             env_send(locks->env, id);
@@ -98,8 +98,7 @@ void grantors_review(void *context)
                 next_ns = MIN(next_ns, harmless_ns(locks, id, is_over));
             }
         } else if (!node_set_has(&registry->reported, id)) {
-            mutex_put_view_id(env_begin_message(locks->env, MUTEX_ASK_REPORT),
-                              mutex_view_id(locks));
+            view_id_put(env_begin_message(locks->env, MUTEX_ASK_REPORT), mutex_view_id(locks));
             env_send(locks->env, id);
             next_ns = MIN(next_ns, now_ns + TICK_NS);
         }
@@ -117,7 +116,7 @@ void grantors_review(void *context)
 void grantors_on_report(struct locks *locks, node_id from, struct reader *in)
 {
     struct registry *registry = locks->registry;
-    if (registry == NULL || !mutex_is_current(locks, mutex_get_view_id(in)) ||
+    if (registry == NULL || !mutex_is_current(locks, view_id_get(in)) ||
         node_set_has(&registry->reported, from) ||
         named_incarnation(locks, from) != membership_incarnation(locks->membership, from)) {
         return;

@@ -81,7 +81,7 @@ void grants_on_permit(struct locks *locks, node_id from, struct reader *in)
 {
     uint32_t incarnation = (uint32_t)codec_get_bounded(in, UINT32_MAX);
     int64_t asked_ns = (int64_t)codec_get_bounded(in, (uint64_t)env_now_ns(locks->env));
-    struct lap_block block = {.view = mutex_get_view_id(in)};
+    struct lap_block block = {.view = view_id_get(in)};
     block.first = codec_get_bounded(in, INT64_MAX >> (NODE_ID_BITS + 1));
     block.end = codec_get_bounded(in, INT64_MAX >> (NODE_ID_BITS + 1));
     bool is_from_leader = from == election_view(locks->election)->leader &&
@@ -113,7 +113,7 @@ static void send_claim(struct lock *lock)
     claim->sent_ns = MAX(env_now_ns(lock->locks->env), claim->sent_ns + 1);
     struct buffer *out = env_begin_message(lock->locks->env, MUTEX_CLAIM);
     codec_put_bytes(out, lock->entry.key);
-    mutex_put_view_id(out, lock->token.view);
+    view_id_put(out, lock->token.view);
     codec_put_varint(out, claim->fence);
     codec_put_varint(out, claim->number);
     codec_put_varint(out, (uint64_t)claim->lease_ns);
@@ -373,11 +373,11 @@ void grants_view_changed(struct locks *locks)
 
 void grants_on_ask_report(struct locks *locks, node_id from, struct reader *in)
 {
-    if (!mutex_is_current(locks, mutex_get_view_id(in))) {
+    if (!mutex_is_current(locks, view_id_get(in))) {
         return;
     }
     struct buffer *out = env_begin_message(locks->env, MUTEX_REPORT);
-    mutex_put_view_id(out, mutex_view_id(locks));
+    view_id_put(out, mutex_view_id(locks));
     for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
         const struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
         if (lock->fence != 0) {

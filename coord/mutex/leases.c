@@ -107,7 +107,7 @@ void registry_change(struct locks *locks, const struct change *change)
 void leases_on_claim(struct locks *locks, node_id from, struct reader *in)
 {
     struct slice name = mutex_get_name(in);
-    struct view_id view = mutex_get_view_id(in);
+    struct view_id view = view_id_get(in);
     uint64_t fence = codec_get_bounded(in, INT64_MAX);
     uint64_t number = codec_get_varint(in);
     int64_t lease_ns = mutex_get_lease_ns(in);

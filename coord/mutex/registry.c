@@ -228,8 +228,7 @@ void registry_on_want(struct locks *locks, node_id from, struct reader *in)
 void registry_on_renew_view(struct locks *locks, node_id from, struct reader *in)
 {
     (void)from;
-    if (locks->is_guarded && locks->registry != NULL &&
-        mutex_is_current(locks, mutex_get_view_id(in))) {
+    if (locks->is_guarded && locks->registry != NULL && mutex_is_current(locks, view_id_get(in))) {
         election_renew_view(locks->election);
     }
 }

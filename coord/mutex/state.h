@@ -48,11 +48,6 @@ enum mutex_message {
     MUTEX_INQUIRE,
 };
 
-struct view_id {
-    uint64_t epoch;
-    uint64_t number;
-};
-
 enum token_kind {
     TOKEN_ON_LAP, /* the algorithm passes it on */
     TOKEN_LENT,   /* it goes straight back to the leader */
@@ -204,10 +199,7 @@ struct locks {
 
 /* wire.c */
 struct view_id mutex_view_id(const struct locks *locks);
-bool view_id_equal(struct view_id a, struct view_id b);
 bool mutex_is_current(const struct locks *locks, struct view_id view);
-void mutex_put_view_id(struct buffer *out, struct view_id view);
-struct view_id mutex_get_view_id(struct reader *in);
 struct slice mutex_get_name(struct reader *in);
 int64_t mutex_get_lease_ns(struct reader *in);
 void mutex_put_change(struct buffer *out, const struct change *change);

@@ -16,7 +16,7 @@ void token_put(struct locks *locks, enum mutex_message type, struct slice name,
 {
     struct buffer *out = env_begin_message(locks->env, (uint8_t)type);
     codec_put_bytes(out, name);
-    mutex_put_view_id(out, token->view);
+    view_id_put(out, token->view);
     codec_put_u8(out, token->kind == TOKEN_LENT);
     codec_put_varint(out, token->lap);
     node_set_encode(out, &token->wanted_by);
@@ -26,7 +26,7 @@ void token_put(struct locks *locks, enum mutex_message type, struct slice name,
 bool token_get(struct locks *locks, struct reader *in, struct slice *name, struct token *token)
 {
     *name = mutex_get_name(in);
-    *token = (struct token){.view = mutex_get_view_id(in)};
+    *token = (struct token){.view = view_id_get(in)};
     token->kind = codec_get_u8(in) != 0 ? TOKEN_LENT : TOKEN_ON_LAP;
     token->lap = codec_get_bounded(in, INT64_MAX >> NODE_ID_BITS);
     token->wanted_by = node_set_decode(in);

@@ -3,31 +3,12 @@
 
 struct view_id mutex_view_id(const struct locks *locks)
 {
-    const struct view *view = election_view(locks->election);
-    return (struct view_id){view->epoch, view->number};
-}
-
-bool view_id_equal(struct view_id a, struct view_id b)
-{
-    return a.epoch == b.epoch && a.number == b.number;
+    return election_view_id(locks->election);
 }
 
 bool mutex_is_current(const struct locks *locks, struct view_id view)
 {
     return !locks->is_guarded || view_id_equal(view, mutex_view_id(locks));
-}
-
-void mutex_put_view_id(struct buffer *out, struct view_id view)
-{
-    codec_put_varint(out, view.epoch);
-    codec_put_varint(out, view.number);
-}
-
-struct view_id mutex_get_view_id(struct reader *in)
-{
-    struct view_id view = {.epoch = codec_get_varint(in)};
-    view.number = codec_get_varint(in);
-    return view;
 }
 
 struct slice mutex_get_name(struct reader *in)

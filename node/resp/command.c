@@ -10,6 +10,7 @@ const struct resp_command_group resp_command_groups[] = {
     {"string", resp_string_commands},
     {"versions", resp_version_commands},
     {"lock", resp_lock_commands},
+    {"pubsub", resp_channel_commands},
     {"generic", resp_expiry_commands},
     {"generic", resp_keyspace_commands},
     {"connection", resp_connection_commands},
@@ -70,7 +71,7 @@ static size_t key_count(const struct resp_call *call)
 void resp_call_submit(const struct resp_call *call, const struct resp_plan *plan)
 {
     resp_pipeline_submit(&call->session->pipeline, plan, &call->session->parser,
-                         plan->access == RESP_ACCESS_BARRIER ? 1 : key_count(call),
+                         resp_plan_has_keys(plan) ? key_count(call) : 1,
                          call->command->shape.key_stride);
 }
 
@@ -156,6 +157,14 @@ static bool check_state(const struct resp_call *call)
     }
     if (call->session->in_transaction && (call->command->flags & RESP_ENDS_TRANSACTION) == 0) {
         resp_call_refuse_in_transaction(call);
+        return false;
+    }
+    if (resp_session_only_listens(call->session) &&
+        (call->command->flags & RESP_WHILE_SUBSCRIBED) == 0) {
+        resp_write_error(resp_call_reply(call),
+                         "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / "
+                         "QUIT / RESET are allowed in this context",
+                         call->command->name);
         return false;
     }
     return true;

@@ -23,6 +23,8 @@ enum resp_command_flag {
     RESP_ENDS_TRANSACTION = 1 << 4,
     /* Its key is the name of a lock. */
     RESP_ON_LOCK = 1 << 5,
+    /* It runs even for a RESP2 subscriber. */
+    RESP_WHILE_SUBSCRIBED = 1 << 6,
 };
 
 /* A command's `run` answers exactly once: through `resp_call_reply`, or with `resp_call_submit`. */
@@ -71,6 +73,7 @@ struct resp_command_group {
 extern const struct resp_command resp_string_commands[];
 extern const struct resp_command resp_version_commands[];
 extern const struct resp_command resp_lock_commands[];
+extern const struct resp_command resp_channel_commands[];
 extern const struct resp_command resp_expiry_commands[];
 extern const struct resp_command resp_keyspace_commands[];
 extern const struct resp_command resp_connection_commands[];

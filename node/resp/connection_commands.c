@@ -12,6 +12,11 @@ static void run_ping(const struct resp_call *call)
 {
     if (call->count > 2) {
         resp_call_fail_arity(call);
+    } else if (resp_session_only_listens(call->session)) {
+        struct resp_writer *out = resp_call_reply(call);
+        resp_write_array(out, 2);
+        resp_write_text(out, "pong");
+        resp_write_bulk(out, call->count == 2 ? call->arguments[1] : slice_of_text(""));
     } else if (call->count == 2) {
         run_echo(call);
     } else {
@@ -134,6 +139,7 @@ static void run_reset(const struct resp_call *call)
     session->protocol = RESP_2;
     session->authenticated = !resp_server_has_password(call->server);
     session->in_transaction = false;
+    resp_channels_leave_all(session);
     buffer_free(&session->name);
     resp_write_status(resp_call_reply(call), "RESET");
 }
@@ -158,7 +164,8 @@ static void run_quit(const struct resp_call *call)
 }
 
 const struct resp_command resp_connection_commands[] = {
-    {"ping", run_ping, -1, 0, RESP_NO_KEYS, "[message]", "Answer PONG, or the message"},
+    {"ping", run_ping, -1, RESP_WHILE_SUBSCRIBED, RESP_NO_KEYS, "[message]",
+     "Answer PONG, or the message"},
     {"echo", run_echo, 2, 0, RESP_NO_KEYS, "message", "Answer the message"},
     {"wasfull", run_wasfull, 1, 0, RESP_NO_KEYS, "",
      "1 if every key request since the last WASFULL succeeded on a quorum of homes"},
@@ -167,9 +174,9 @@ const struct resp_command resp_connection_commands[] = {
     {"auth", run_auth, -2, RESP_NO_AUTH, RESP_NO_KEYS, "[username] password",
      "Give the cluster's password; the only user is default"},
     {"select", run_select, 2, 0, RESP_NO_KEYS, "index", "Choose database 0, the only one"},
-    {"reset", run_reset, 1, RESP_NO_AUTH | RESP_ENDS_TRANSACTION, RESP_NO_KEYS, "",
-     "Make the connection as new"},
-    {"quit", run_quit, -1, RESP_NO_AUTH | RESP_ENDS_TRANSACTION, RESP_NO_KEYS, "",
-     "Close the connection after the earlier replies"},
+    {"reset", run_reset, 1, RESP_NO_AUTH | RESP_ENDS_TRANSACTION | RESP_WHILE_SUBSCRIBED,
+     RESP_NO_KEYS, "", "Make the connection as new"},
+    {"quit", run_quit, -1, RESP_NO_AUTH | RESP_ENDS_TRANSACTION | RESP_WHILE_SUBSCRIBED,
+     RESP_NO_KEYS, "", "Close the connection after the earlier replies"},
     {0},
 };

@@ -92,22 +92,24 @@ static void hold(struct resp_step *step, size_t size)
     step->session->pipeline.held_bytes += size;
 }
 
-static size_t unsent_bytes(const struct resp_pipeline *pipeline)
-{
-    return resp_session_backlog(pipeline->session) + pipeline->output.bytes.size;
-}
-
 static bool window_is_open(const struct resp_pipeline *pipeline)
 {
     size_t expected_bytes = pipeline->unfinished_read_count * pipeline->expected_read_bytes;
     return pipeline->step_count < RESP_PIPELINE_STEPS_MAX && !pipeline->waiting &&
-           unsent_bytes(pipeline) + pipeline->held_bytes + expected_bytes <
+           resp_session_unsent_bytes(pipeline->session) + pipeline->held_bytes + expected_bytes <
                resp_session_window_bytes(pipeline->session);
 }
 
 bool resp_pipeline_is_idle(const struct resp_pipeline *pipeline)
 {
     return pipeline->step_count == 0 && pipeline->issuing == NULL;
+}
+
+bool resp_pipeline_is_streaming(const struct resp_pipeline *pipeline)
+{
+    const struct resp_step *oldest = STAILQ_FIRST(&pipeline->steps);
+    const struct resp_job *job = oldest != NULL ? oldest->job : pipeline->issuing;
+    return job != NULL && job->streaming;
 }
 
 bool resp_pipeline_has_room(const struct resp_pipeline *pipeline)
@@ -150,8 +152,8 @@ static void start_step(struct resp_step *step)
 
 static bool may_overlap(enum resp_access a, enum resp_access b)
 {
-    return a != RESP_ACCESS_BARRIER && b != RESP_ACCESS_BARRIER &&
-           (a == RESP_ACCESS_LOCK) == (b == RESP_ACCESS_LOCK);
+    return (a <= RESP_ACCESS_WRITE && b <= RESP_ACCESS_WRITE) ||
+           (a == b && a != RESP_ACCESS_BARRIER);
 }
 
 static bool may_issue(const struct resp_pipeline *pipeline)
@@ -183,8 +185,11 @@ static void issue_step(struct resp_pipeline *pipeline)
     pipeline->latest_access = job->plan.access;
     pipeline->waiting = job->plan.wait_ns > 0;
 
-    /* A barrier has no key and runs alone, so the command's name will do. */
-    struct slice name = job->arguments[job->plan.access == RESP_ACCESS_BARRIER ? 0 : first];
+    if (!resp_plan_has_keys(&job->plan)) {
+        start_step(step);
+        return;
+    }
+    struct slice name = job->arguments[first];
     struct table_entry *earlier = table_find(&pipeline->last_by_name, name);
     if (earlier != NULL) {
         CONTAINER_OF(earlier, struct resp_step, by_name)->follower = step;
@@ -224,7 +229,7 @@ bool resp_pipeline_advance(struct resp_pipeline *pipeline)
         STAILQ_REMOVE_HEAD(&pipeline->ready, in_ready);
         start_step(ready);
     } else if (oldest != NULL && oldest->state == RESP_STEP_POSTPONED &&
-               unsent_bytes(pipeline) < RESP_PIPELINE_BYTES) {
+               resp_session_unsent_bytes(pipeline->session) < RESP_PIPELINE_BYTES) {
         start_step(oldest);
     } else if (may_issue(pipeline)) {
         issue_step(pipeline);
@@ -252,7 +257,8 @@ bool resp_step_may_reply(struct resp_step *step, size_t size)
     step->session->work_in_turn += (unsigned)(size / BYTES_AS_COSTLY_AS_A_STEP);
     /* The oldest step does not count the others, which can leave only after it. */
     size_t others_bytes = step == STAILQ_FIRST(&pipeline->steps) ? 0 : pipeline->held_bytes;
-    if (size <= EXPECTED_READ_BYTES_MIN || unsent_bytes(pipeline) + others_bytes < HELD_BYTES_MAX) {
+    if (size <= EXPECTED_READ_BYTES_MIN ||
+        resp_session_unsent_bytes(pipeline->session) + others_bytes < HELD_BYTES_MAX) {
         return true;
     }
     step->state = RESP_STEP_POSTPONED;
@@ -273,7 +279,7 @@ void resp_step_finish(struct resp_step *step)
     }
     if (step->follower != NULL) {
         STAILQ_INSERT_TAIL(&pipeline->ready, step->follower, in_ready);
-    } else {
+    } else if (resp_plan_has_keys(step->plan)) {
         table_remove(&pipeline->last_by_name, &step->by_name);
     }
     resp_session_wake(step->session);
@@ -281,7 +287,9 @@ void resp_step_finish(struct resp_step *step)
 
 void resp_step_fail(struct resp_step *step, const char *error)
 {
-    step->session->fell_short |= step->plan->access != RESP_ACCESS_LOCK;
+    step->session->fell_short |= step->plan->access != RESP_ACCESS_LOCK &&
+                                 step->plan->access != RESP_ACCESS_PUBLISH &&
+                                 step->plan->wait_ns == 0;
     if (!resp_job_has_failed(step->job)) {
         resp_write_error(&step->job->error, "%s", error);
     }

@@ -3,9 +3,10 @@
  * of its keys a step. Steps run concurrently within a bounded window, except that:
  *
  * - steps on one name run one after another;
- * - steps on keys and steps on locks never overlap, so a pipeline's writes stay inside its lock;
+ * - steps on keys, on locks and on channels never overlap, so a pipeline's writes stay inside its
+ *   lock, and are done before the message that tells of them;
  * - a barrier overlaps nothing: it starts after all earlier steps, and ends before any later one;
- * - nothing is taken in behind a lock step that may wait.
+ * - nothing is taken in behind a step that may wait.
  *
  * Replies come out in the order of requests. A step may finish inside its own `start`: finishing
  * only takes note, and the session's next `resp_pipeline_advance` acts on it.
@@ -13,6 +14,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "node/resp/channels.h"
 #include "node/resp/parser.h"
 #include "node/resp/writer.h"
 
@@ -42,7 +44,9 @@ enum resp_access {
     RESP_ACCESS_READ, /* changes nothing, so it may be repeated, or skipped if nobody listens */
     RESP_ACCESS_WRITE,
     RESP_ACCESS_LOCK,
-    RESP_ACCESS_BARRIER, /* one step, with no key */
+    /* These two are one step, with no key. */
+    RESP_ACCESS_PUBLISH,
+    RESP_ACCESS_BARRIER,
 };
 
 struct resp_scan {
@@ -50,6 +54,12 @@ struct resp_scan {
     int64_t count;
     unsigned pattern_index; /* in the request; 0 for no pattern */
     bool wants_other_type;  /* than string, so that no key will do */
+};
+
+struct resp_topic_change {
+    const char *command;
+    enum resp_topic_kind kind;
+    size_t count;
 };
 
 /* What to do for each key of a request. */
@@ -66,11 +76,19 @@ struct resp_plan {
     unsigned value_offset; /* from the key */
     int64_t expires_ms;
     unsigned conditions;
-    struct resp_scan scan;
+    union {
+        struct resp_scan scan;
+        struct resp_topic_change topics;
+    };
     int64_t lease_ns;
     int64_t wait_ns;
     uint64_t fence;
 };
+
+static inline bool resp_plan_has_keys(const struct resp_plan *plan)
+{
+    return plan->access < RESP_ACCESS_PUBLISH;
+}
 
 enum resp_step_state {
     RESP_STEP_QUEUED,
@@ -129,12 +147,14 @@ void resp_pipeline_free(struct resp_pipeline *pipeline);
 void resp_step_pool_free(struct resp_step_pool *pool);
 
 bool resp_pipeline_is_idle(const struct resp_pipeline *pipeline);
+/* Whether `output` ends in the middle of a reply. */
+bool resp_pipeline_is_streaming(const struct resp_pipeline *pipeline);
 /* Whether it can take another request. Each of the next two calls takes one. */
 bool resp_pipeline_has_room(const struct resp_pipeline *pipeline);
 /* The place, in its turn, for a reply that is written at once. */
 struct resp_writer *resp_pipeline_reply(struct resp_pipeline *pipeline);
 /* The keys are `key_count` arguments, `key_stride` apart from the second on. It keeps what it
- * needs of the parser's request. A barrier counts as one key. */
+ * needs of the parser's request. A plan without keys counts as one. */
 void resp_pipeline_submit(struct resp_pipeline *pipeline, const struct resp_plan *plan,
                           struct resp_parser *request, size_t key_count, size_t key_stride);
 /* Whether the request just taken was answered at once, with an error. */

@@ -92,6 +92,28 @@ static void work_on_kept_input(struct resp_session *session)
     }
 }
 
+/* Where a push can go now. */
+static struct resp_writer *release_pushes(struct resp_session *session)
+{
+    if (resp_pipeline_is_streaming(&session->pipeline)) {
+        return &session->held_pushes;
+    }
+    if (session->held_pushes.bytes.size > 0) {
+        buffer_append(&session->pipeline.output.bytes, buffer_slice(&session->held_pushes.bytes));
+        buffer_free(&session->held_pushes.bytes);
+    }
+    return &session->pipeline.output;
+}
+
+struct resp_writer *resp_session_push(struct resp_session *session, size_t count)
+{
+    struct resp_writer *out = release_pushes(session);
+    out->protocol = session->protocol;
+    resp_write_push(out, count);
+    resp_session_wake(session);
+    return out;
+}
+
 static void send_output(struct resp_session *session)
 {
     struct env *env = session->server->env;
@@ -148,6 +170,7 @@ static void serve(void *context)
 {
     struct resp_session *session = context;
     work_on_kept_input(session);
+    release_pushes(session);
     bool finished = (session->closing || session->input_ended) && session->input.size == 0 &&
                     resp_pipeline_is_idle(&session->pipeline);
     if (finished && session->last_error != NULL) {
@@ -208,6 +231,8 @@ void resp_session_destroy(struct resp_session *session)
     env_cancel_deferred(env, &session->serve_task);
     env_stop_timer(env, &session->next_turn);
     env_stop_timer(env, &session->stall_timer);
+    resp_channels_leave_all(session);
+    buffer_free(&session->held_pushes.bytes);
     resp_pipeline_free(&session->pipeline);
     resp_parser_free(&session->parser);
     buffer_free(&session->input);
@@ -246,4 +271,10 @@ void resp_session_ended(void *context, bool gone)
     }
     resp_pipeline_interrupt(&session->pipeline);
     resp_session_wake(session);
+}
+
+void resp_session_hang_up(struct resp_session *session)
+{
+    send_output(session);
+    resp_session_ended(session, true);
 }

@@ -15,6 +15,7 @@ struct resp_server {
     struct resp_owner owner;
     TAILQ_HEAD(, resp_session) sessions;
     struct resp_step_pool step_pool;
+    struct resp_topics topics;
     int64_t started_ns;
     uint32_t client_count;
     uint64_t connections_received;
@@ -37,6 +38,7 @@ struct resp_session {
     struct buffer name;
     struct buffer library_name;
     struct buffer library_version;
+    struct resp_topics subscriptions;
 
     struct buffer input; /* what arrived while the pipeline had no room */
     size_t input_parsed;
@@ -46,6 +48,7 @@ struct resp_session {
     const char *last_error; /* sent after every other reply */
     struct resp_parser parser;
     struct resp_pipeline pipeline;
+    struct resp_writer held_pushes; /* until the reply that is half sent has ended */
 
     struct timer serve_task;
     struct timer next_turn;
@@ -60,6 +63,18 @@ void resp_session_destroy(struct resp_session *session);
 /* Takes no more requests, and closes the connection once those already taken are answered. */
 void resp_session_close_after_replies(struct resp_session *session);
 
+/* Sends what is ready, and closes the connection now. */
+void resp_session_hang_up(struct resp_session *session);
+
+/* Begins a message of `count` elements that answers no request, behind the replies sent so far. */
+struct resp_writer *resp_session_push(struct resp_session *session, size_t count);
+
+/* RESP2 cannot tell a message from a reply, so a subscriber may do little else. */
+static inline bool resp_session_only_listens(const struct resp_session *session)
+{
+    return session->protocol == RESP_2 && resp_topics_count(&session->subscriptions) > 0;
+}
+
 /* Has the session look at its pipeline, and send what is ready, at the end of this turn. */
 static inline void resp_session_wake(struct resp_session *session)
 {
@@ -70,6 +85,11 @@ static inline size_t resp_session_backlog(const struct resp_session *session)
 {
     struct env *env = session->server->env;
     return session->client != NULL ? env->operations->client_backlog(env, session->client) : 0;
+}
+
+static inline size_t resp_session_unsent_bytes(const struct resp_session *session)
+{
+    return resp_session_backlog(session) + session->pipeline.output.bytes.size;
 }
 
 static inline size_t resp_session_window_bytes(const struct resp_session *session)

@@ -107,6 +107,11 @@ void resp_write_array(struct resp_writer *out, size_t count)
     write_header(out, '*', (int64_t)count);
 }
 
+void resp_write_push(struct resp_writer *out, size_t count)
+{
+    write_header(out, out->protocol == RESP_3 ? '>' : '*', (int64_t)count);
+}
+
 void resp_write_set(struct resp_writer *out, size_t count)
 {
     write_header(out, out->protocol == RESP_3 ? '~' : '*', (int64_t)count);

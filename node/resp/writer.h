@@ -31,6 +31,7 @@ void resp_write_nil_array(struct resp_writer *out);
 
 /* Headers: the elements follow. */
 void resp_write_array(struct resp_writer *out, size_t count);
+void resp_write_push(struct resp_writer *out, size_t count);
 void resp_write_set(struct resp_writer *out, size_t count);
 void resp_write_map(struct resp_writer *out, size_t pair_count);
 

@@ -14,6 +14,13 @@ async function main() {
     const replies = await client.multi().flushAll().set("a", "1").dbSize().execAsPipeline();
     assert.deepEqual(replies, ["OK", "OK", 1]);
     await useTransaction(client);
+    const listener = await client.duplicate().connect();
+    let hear;
+    const heard = new Promise((resolve) => (hear = resolve));
+    await listener.subscribe("news", hear);
+    assert.equal(await client.publish("news", "hello"), 1);
+    assert.equal(await heard, "hello");
+    await listener.close();
     // It reports a lost connection as an error event, which ends the process unless it is heard.
     client.on("error", () => {});
     await surviveAKill(client);

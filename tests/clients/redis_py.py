@@ -40,6 +40,15 @@ def use_default_pipeline(client):
     check(client.mget("added", "kept"), [None, b"1"])
 
 
+def use_channels(client):
+    with client.pubsub() as listener:
+        listener.subscribe("news")
+        messages = listener.listen()
+        check(next(messages)["type"], "subscribe")
+        check(client.publish("news", "hello"), 1)
+        check(next(messages)["data"], b"hello")
+
+
 def survive_a_kill(client, program):
     node = client.info()["node_id"]
     client.set("before", "1")
@@ -56,6 +65,7 @@ def main():
     client = redis.from_url(os.environ["REDIS_URL"])
     use_keys(client)
     use_default_pipeline(client)
+    use_channels(client)
     survive_a_kill(client, sys.argv[1])
     print("passed")
 

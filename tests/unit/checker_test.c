@@ -427,6 +427,72 @@ TEST(a_history_survives_its_file_and_a_bad_line_is_named)
     CHECK_CONTAINS(error.text, "cut short");
 }
 
+static void publish_three(void)
+{
+    begin();
+    did(10, 30, "PUBLISH news a", "1");
+    did(11, 31, "PUBLISH sport b", "1");
+    did(12, 32, "PUBLISH news c", "?");
+}
+
+TEST(o1_subscribers_share_one_order)
+{
+    static const char *const cases[][2] = {
+        {"[b a c]", ""}, {"[a b]", "O1"}, {"[b b]", "O1"}, {"[b z]", "O1"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        publish_three();
+        did(1, 99, "SUBSCRIBE news sport", "[b a]");
+        did(1, 99, "PSUBSCRIBE *", cases[i][0]);
+        CHECK_TEXT(violated(), cases[i][1]);
+    }
+    publish_three();
+    did(40, 50, "PUBLISH news d", "1");
+    did(20, 99, "SUBSCRIBE news", "[d c]");
+    CHECK_TEXT(violated(), "");
+    did(20, 99, "SUBSCRIBE news", "[d a]");
+    CHECK_TEXT(violated(), "O1");
+}
+
+TEST(o2_a_subscriber_misses_nothing_while_it_is_connected)
+{
+    publish_three();
+    did(1, 99, "SUBSCRIBE news sport", "[a b c]");
+    did(1, 99, "SUBSCRIBE news", "[a c]");
+    CHECK_TEXT(violated(), "");
+    did(1, 99, "SUBSCRIBE news sport", "[a c]");
+    CHECK_TEXT(violated(), "O2");
+
+    publish_three();
+    did(40, 50, "PUBLISH news d", "1");
+    did(20, 99, "SUBSCRIBE news", "[d]");
+    CHECK_TEXT(violated(), "");
+    did(1, 99, "SUBSCRIBE news", "[d]");
+    CHECK_TEXT(violated(), "O2");
+
+    publish_three();
+    waited(60);
+    did(1, 99, "SUBSCRIBE news", "[]")->full = false;
+    CHECK_TEXT(violated(), "");
+    did(1, 99, "SUBSCRIBE news", "[]");
+    CHECK_TEXT(violated(), "O2");
+}
+
+TEST(o3_only_the_majority_side_publishes)
+{
+    for (int choice = 0; choice < 4; choice++) {
+        bool has_majority = choice % 2 == 0;
+        bool is_published = choice < 2;
+        begin();
+        history.end_ns = 7 * SECOND;
+        broke(0, "kill", FAULT_CRASHES, has_majority ? 3 : 2);
+        if (has_majority) {
+            led(10, 7000, 3, 1);
+        }
+        did(6000, 6001, "PUBLISH news a", is_published ? "0" : "-UNAVAILABLE");
+        CHECK_TEXT(violated(), has_majority == is_published ? "" : "O3");
+    }
+}
+
 TEST(the_report_counts_availability_latency_and_recovery)
 {
     begin();

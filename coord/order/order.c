@@ -1,0 +1,134 @@
+/* Builds a node's part in ordered multicast, routes what arrives, and watches its place. */
+#include "coord/order/state.h"
+
+/* A node that has had no view for this long cannot know what its subscribers are missing. */
+#define ADRIFT_LIMIT_NS (2 * SECOND)
+
+static const struct {
+    const char *name;
+    void (*receive)(struct order *order, node_id from, struct reader *in);
+} routes[] = {
+    {"publish", sequencer_on_publish}, {"multicast", member_on_multicast},
+    {"ack", sequencer_on_ack},         {"deliver", member_on_deliver},
+    {"ask-held", member_on_ask_held},  {"held", settlement_on_held},
+    {"install", member_on_install},    {"unordered", publisher_on_unordered},
+};
+_Static_assert(COUNT_OF(routes) == ORDER_UNORDERED + 1 - MESSAGE_ORDER, "one for each, in order");
+
+const char *order_message_name(uint8_t type)
+{
+    size_t route = (size_t)type - MESSAGE_ORDER;
+    return route < COUNT_OF(routes) ? routes[route].name : NULL;
+}
+
+void order_receive(struct order *order, node_id from, struct slice message)
+{
+    size_t route = (size_t)message.data[0] - MESSAGE_ORDER;
+    struct reader in = codec_reader(slice_after(message, 1));
+    bool is_current = view_id_equal(view_id_get(&in), election_view_id(order->election));
+    bool is_unordered = message.data[0] == ORDER_UNORDERED;
+    if (route < COUNT_OF(routes) &&
+        (order->is_ordered ? is_current && !is_unordered : is_unordered)) {
+        routes[route].receive(order, from, &in);
+    }
+}
+
+struct buffer *order_begin(struct order *order, enum order_message type)
+{
+    struct buffer *out = env_begin_message(order->env, (uint8_t)type);
+    view_id_put(out, election_view_id(order->election));
+    return out;
+}
+
+int64_t order_patience_ns(const struct order *order, node_id peer, size_t bytes)
+{
+    return membership_timeout_ns(order->membership, peer) + 50 * (int64_t)bytes;
+}
+
+bool order_is_placed(const struct order *order)
+{
+    return !order->is_ordered ||
+           (election_leader(order->election) != NODE_NONE &&
+            view_id_equal(order->place.view, election_view_id(order->election)));
+}
+
+void order_keep_ticking(struct order *order)
+{
+    if (!timer_is_running(&order->tick)) {
+        env_start_timer(order->env, &order->tick, ORDER_TICK_NS);
+    }
+}
+
+/* With only subscribers to look after, it looks less often. */
+static void on_tick(void *context)
+{
+    struct order *order = context;
+    int64_t now_ns = env_now_ns(order->env);
+    order->adrift_ns = order_is_placed(order) ? NEVER : MIN(order->adrift_ns, now_ns);
+    if (now_ns - ADRIFT_LIMIT_NS >= order->adrift_ns) {
+        order->audience.dismiss(order->audience.context);
+    }
+    bool is_busy = publisher_tick(order);
+    is_busy |= sequencer_tick(order);
+    if (is_busy || (order->is_ordered && !order->audience.is_empty(order->audience.context))) {
+        env_start_timer(order->env, &order->tick, is_busy ? ORDER_TICK_NS : 4 * ORDER_TICK_NS);
+    }
+}
+
+static void on_view_changed(void *context)
+{
+    sequencer_view_changed(context);
+}
+
+struct order *order_create(struct env *env, struct membership *membership,
+                           struct election *election, unsigned algorithm, bool is_textbook)
+{
+    struct order *order = memory_allocate(sizeof *order);
+    *order = (struct order){
+        .env = env,
+        .membership = membership,
+        .election = election,
+        .is_ordered = algorithm == 0 && !is_textbook,
+        .tick = timer_make(on_tick, order),
+        .adrift_ns = NEVER,
+        .acknowledge = timer_make(member_acknowledge, order),
+        .last_number = (uint64_t)env->incarnation << 40,
+        .submit = timer_make(publisher_submit, order),
+    };
+    TAILQ_INIT(&order->requests);
+    TAILQ_INIT(&order->joins);
+    if (order->is_ordered) {
+        election_watch_views(election, on_view_changed, order);
+    }
+    return order;
+}
+
+void order_destroy(struct order *order)
+{
+    env_stop_timer(order->env, &order->tick);
+    env_cancel_deferred(order->env, &order->acknowledge);
+    env_cancel_deferred(order->env, &order->submit);
+    sequencer_free(order);
+    publisher_free(order);
+    item_list_free(&order->held);
+    free(order);
+}
+
+void order_set_audience(struct order *order, struct order_audience audience)
+{
+    order->audience = audience;
+}
+
+bool order_is_steady(const struct order *order)
+{
+    return election_leader(order->election) != order->env->self || sequencer_is_steady(order);
+}
+
+int64_t order_oldest_ns(const struct order *order)
+{
+    int64_t oldest_ns = NEVER;
+    for (size_t i = 0; i < order->held.count; i++) {
+        oldest_ns = MIN(oldest_ns, order->held.items[i]->arrived_ns);
+    }
+    return order_is_placed(order) ? oldest_ns : NEVER;
+}

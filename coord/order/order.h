@@ -1,0 +1,56 @@
+/*
+ * Multicast behind PUBLISH and SUBSCRIBE. With `lamport`, any two nodes deliver the messages that
+ * they share in one order, and a node that may have missed one says so before it delivers another.
+ */
+#pragma once
+
+#include "coord/election/election.h"
+
+#define ORDER_ALGORITHM_NAMES "lamport|none"
+
+enum {
+    ORDER_CHANNEL_BYTES_MAX = 64 << 10
+};
+
+enum order_outcome {
+    ORDER_DONE,
+    ORDER_REFUSED, /* this node is off the majority side, and sent nothing */
+    ORDER_UNKNOWN, /* it may yet be delivered */
+};
+
+/* For a publication, `receivers` counts the subscriptions that it was due to reach. */
+typedef void order_done(void *context, enum order_outcome outcome, uint64_t receivers);
+
+/* The node's subscribers. */
+struct order_audience {
+    void *context;
+    uint64_t (*count)(void *context, struct slice channel);
+    void (*deliver)(void *context, struct slice channel, struct slice payload);
+    /* They may have missed a message, and must all be dropped. */
+    void (*dismiss)(void *context);
+    bool (*is_empty)(void *context);
+};
+
+struct order;
+
+/* `algorithm` is a place among the names. Without guards there is no view to order messages in. */
+struct order *order_create(struct env *env, struct membership *membership,
+                           struct election *election, unsigned algorithm, bool is_textbook);
+void order_destroy(struct order *order);
+void order_set_audience(struct order *order, struct order_audience audience);
+void order_receive(struct order *order, node_id from, struct slice message);
+
+/* The slices stay valid until `done` runs. That is once, within 2 s, and never inside the call. */
+void order_publish(struct order *order, struct slice channel, struct slice payload,
+                   order_done *done, void *context);
+
+/* Done when this node has a place in the order, so that a new subscriber misses nothing silently.
+ */
+void order_join(struct order *order, order_done *done, void *context);
+
+/* False while a view is being settled. */
+bool order_is_steady(const struct order *order);
+/* When the oldest message that is due to be delivered here arrived, or NEVER. */
+int64_t order_oldest_ns(const struct order *order);
+
+const char *order_message_name(uint8_t type);

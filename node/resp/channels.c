@@ -1,0 +1,166 @@
+#include "node/resp/channels.h"
+
+#include "node/resp/glob.h"
+#include "node/resp/session.h"
+
+#include <inttypes.h>
+
+enum {
+    /* Redis's own limit for a subscriber that does not keep up. */
+    UNREAD_BYTES_MAX = 32 << 20
+};
+
+struct topic {
+    struct table_entry by_name;
+    struct resp_glob *glob; /* null for a channel */
+    TAILQ_HEAD(, subscription) subscriptions;
+    uint64_t count;
+    uint8_t name[];
+};
+
+struct subscription {
+    struct table_entry by_name; /* in its session */
+    TAILQ_ENTRY(subscription) in_topic;
+    struct topic *topic;
+    struct resp_session *session;
+};
+
+static struct topic *topic_of(struct table_entry *entry)
+{
+    return entry != NULL ? CONTAINER_OF(entry, struct topic, by_name) : NULL;
+}
+
+void resp_channels_join(struct resp_session *session, enum resp_topic_kind kind, struct slice name)
+{
+    struct table *topics = &session->server->topics.by_kind[kind];
+    if (table_find(&session->subscriptions.by_kind[kind], name) != NULL) {
+        return;
+    }
+    struct topic *topic = topic_of(table_find(topics, name));
+    if (topic == NULL) {
+        topic = memory_zeroed(1, sizeof *topic + name.size);
+        topic->glob = kind == RESP_TOPIC_PATTERN ? resp_glob_create(name) : NULL;
+        TAILQ_INIT(&topic->subscriptions);
+        table_add(topics, &topic->by_name, slice_copy_to(topic->name, name));
+    }
+    struct subscription *subscription = memory_allocate(sizeof *subscription);
+    *subscription = (struct subscription){.topic = topic, .session = session};
+    table_add(&session->subscriptions.by_kind[kind], &subscription->by_name, topic->by_name.key);
+    TAILQ_INSERT_TAIL(&topic->subscriptions, subscription, in_topic);
+    topic->count++;
+}
+
+void resp_channels_leave(struct resp_session *session, enum resp_topic_kind kind, struct slice name)
+{
+    struct table_entry *entry = table_find(&session->subscriptions.by_kind[kind], name);
+    if (entry == NULL) {
+        return;
+    }
+    struct subscription *subscription = CONTAINER_OF(entry, struct subscription, by_name);
+    struct topic *topic = subscription->topic;
+    table_remove(&session->subscriptions.by_kind[kind], entry);
+    TAILQ_REMOVE(&topic->subscriptions, subscription, in_topic);
+    free(subscription);
+    if (--topic->count == 0) {
+        table_remove(&session->server->topics.by_kind[kind], &topic->by_name);
+        free(topic->glob);
+        free(topic);
+    }
+}
+
+void resp_channels_leave_all(struct resp_session *session)
+{
+    for (enum resp_topic_kind kind = 0; kind < RESP_TOPIC_KIND_COUNT; kind++) {
+        struct table *subscriptions = &session->subscriptions.by_kind[kind];
+        while (subscriptions->oldest != NULL) {
+            resp_channels_leave(session, kind, subscriptions->oldest->key);
+        }
+        table_free(subscriptions);
+    }
+}
+
+/* The channel itself, then each pattern that it matches. `last` is null for the first. */
+static struct topic *next_topic(struct resp_server *server, struct slice channel,
+                                const struct topic *last)
+{
+    struct table *tables = server->topics.by_kind;
+    struct table_entry *entry =
+        last == NULL ? table_find(&tables[RESP_TOPIC_CHANNEL], channel) : NULL;
+    if (entry != NULL) {
+        return topic_of(entry);
+    }
+    entry = last != NULL && last->glob != NULL ? last->by_name.newer
+                                               : tables[RESP_TOPIC_PATTERN].oldest;
+    while (entry != NULL && !resp_glob_matches(topic_of(entry)->glob, channel)) {
+        entry = entry->newer;
+    }
+    return topic_of(entry);
+}
+
+static uint64_t count(void *context, struct slice channel)
+{
+    uint64_t sum = 0;
+    for (const struct topic *topic = NULL; (topic = next_topic(context, channel, topic)) != NULL;) {
+        sum += topic->count;
+    }
+    return sum;
+}
+
+static void drop(struct resp_session *session, const char *reason)
+{
+    if (session->client != NULL) {
+        env_log(session->server->env, EVENT_DECISION, "closed subscriber %" PRIu64 ": %s",
+                session->id, reason);
+        resp_session_hang_up(session);
+    }
+}
+
+static void push(struct resp_session *session, const struct topic *topic, struct slice channel,
+                 struct slice payload)
+{
+    if (resp_session_unsent_bytes(session) + session->held_pushes.bytes.size > UNREAD_BYTES_MAX) {
+        drop(session, "it has 32 MiB of messages unread");
+    }
+    if (session->client == NULL) {
+        return;
+    }
+    struct resp_writer *out = resp_session_push(session, topic->glob != NULL ? 4 : 3);
+    resp_write_text(out, topic->glob != NULL ? "pmessage" : "message");
+    if (topic->glob != NULL) {
+        resp_write_bulk(out, topic->by_name.key);
+    }
+    resp_write_bulk(out, channel);
+    resp_write_bulk(out, payload);
+}
+
+static void deliver(void *context, struct slice channel, struct slice payload)
+{
+    for (const struct topic *topic = NULL; (topic = next_topic(context, channel, topic)) != NULL;) {
+        const struct subscription *subscription;
+        TAILQ_FOREACH (subscription, &topic->subscriptions, in_topic) {
+            push(subscription->session, topic, channel, payload);
+        }
+    }
+}
+
+static void dismiss(void *context)
+{
+    struct resp_server *server = context;
+    struct resp_session *session;
+    TAILQ_FOREACH (session, &server->sessions, in_server) {
+        if (resp_topics_count(&session->subscriptions) > 0) {
+            drop(session, "this node may have missed a message");
+        }
+    }
+}
+
+static bool is_empty(void *context)
+{
+    const struct resp_server *server = context;
+    return resp_topics_count(&server->topics) == 0;
+}
+
+struct order_audience resp_channels_audience(struct resp_server *server)
+{
+    return (struct order_audience){server, count, deliver, dismiss, is_empty};
+}

@@ -1,0 +1,183 @@
+/* PUBLISH and SUBSCRIBE on simulated nodes. The seed sweep judges their order under mixed faults.
+ */
+#include "tests/support/sim_cluster.h"
+
+static struct sim_client *open_client(struct sim_cluster *cluster, node_id id)
+{
+    return sim_client_connect(cluster->world, id, NULL, NULL);
+}
+
+static struct sim_client *subscribe(struct sim_cluster *cluster, node_id id)
+{
+    struct sim_client *client = open_client(cluster, id);
+    CHECK_TEXT(sim_pipeline(cluster, client, "SUBSCRIBE news"), "[subscribe, news, 1]");
+    return client;
+}
+
+static const char *received(struct sim_cluster *cluster, struct sim_client *client)
+{
+    sim_run_for(cluster->world, 100 * MILLISECOND);
+    const char *text = text_of("%s", buffer_text(sim_client_received(client)));
+    buffer_clear(sim_client_received(client));
+    return text;
+}
+
+static const char *exchange(struct sim_cluster *cluster, struct sim_client *client,
+                            const char *lines)
+{
+    sim_client_write(client, slice_of_text(lines));
+    return received(cluster, client);
+}
+
+TEST(a_message_reaches_and_counts_the_subscribers_of_all_nodes)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    struct sim_client *first = subscribe(cluster, 1);
+    struct sim_client *second = subscribe(cluster, 4);
+    CHECK_TEXT(sim_pipeline(cluster, second, "PSUBSCRIBE n*"), "[psubscribe, n*, 2]");
+    CHECK_TEXT(sim_call(cluster, 2, "PUBLISH news a"), "3");
+    CHECK_TEXT(sim_call(cluster, 2, "PUBLISH notes b"), "1");
+    CHECK_TEXT(sim_call(cluster, 2, "PUBLISH sport c"), "0");
+    CHECK_TEXT(sim_reply(cluster, first), "[message, news, a]");
+    CHECK_TEXT(received(cluster, first), "");
+    CHECK_TEXT(sim_reply(cluster, second), "[message, news, a]");
+    CHECK_TEXT(sim_reply(cluster, second), "[pmessage, n*, news, a]");
+    CHECK_TEXT(sim_reply(cluster, second), "[pmessage, n*, notes, b]");
+    sim_client_close(second);
+    sim_run_for(cluster->world, MILLISECOND);
+    CHECK_TEXT(sim_call(cluster, 5, "PUBLISH news d"), "1");
+}
+
+TEST(a_resp2_subscriber_may_only_manage_its_subscriptions)
+{
+    struct sim_cluster *cluster = sim_cluster_start(1);
+    struct sim_client *client = open_client(cluster, 1);
+    CHECK_TEXT(exchange(cluster, client, "UNSUBSCRIBE\n"),
+               "*3\r\n$11\r\nunsubscribe\r\n$-1\r\n:0\r\n");
+    CHECK_CONTAINS(sim_pipeline(cluster, client, "SUBSCRIBE a\nGET k"),
+                   "Can't execute 'get': only");
+    CHECK_TEXT(sim_pipeline(cluster, client, "SUBSCRIBE a\nSUBSCRIBE b\nPING x\nUNSUBSCRIBE c"),
+               "[subscribe, a, 1]; [subscribe, b, 2]; [pong, x]; [unsubscribe, c, 2]");
+    CHECK_TEXT(exchange(cluster, client, "UNSUBSCRIBE\nPING\n"),
+               "*3\r\n$11\r\nunsubscribe\r\n$1\r\na\r\n:1\r\n*3\r\n$11\r\nunsubscribe\r\n$"
+               "1\r\nb\r\n:0\r\n+PONG\r\n");
+    CHECK_TEXT(sim_pipeline(cluster, client, "PSUBSCRIBE *\nRESET\nPUBLISH a b"),
+               "[psubscribe, *, 1]; RESET; 0");
+    CHECK_CONTAINS(sim_call(cluster, 1, "SUBSCRIBE %s", text_of("%65537s", "")),
+                   "the limit is 64 KiB");
+    CHECK_CONTAINS(sim_call(cluster, 1, "PUBLISH %s m", text_of("%65537s", "")),
+                   "the limit is 64 KiB");
+}
+
+TEST(a_resp3_subscriber_gets_pushes_even_while_it_waits_for_a_lock)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    struct sim_client *client = open_client(cluster, 1);
+    sim_call(cluster, 2, "LOCK door 60000");
+    CHECK_CONTAINS(exchange(cluster, client, "HELLO 3\nSUBSCRIBE c\nGET k\nLOCK door 100\n"),
+                   ">3\r\n$9\r\nsubscribe\r\n$1\r\nc\r\n:1\r\n_\r\n");
+    CHECK_TEXT(sim_call(cluster, 3, "PUBLISH c m"), "1");
+    CHECK_TEXT(received(cluster, client), ">3\r\n$7\r\nmessage\r\n$1\r\nc\r\n$1\r\nm\r\n");
+}
+
+TEST(a_push_never_lands_inside_a_long_reply)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    struct sim_client *client = open_client(cluster, 1);
+    sim_call(cluster, 1, "SET k %s", text_of("%2000000s", ""));
+    exchange(cluster, client, "HELLO 3\nSUBSCRIBE c\n");
+    sim_client_set_reading(client, false);
+    exchange(cluster, client, "MGET k k k k k k k k k k k k\n");
+    CHECK_TEXT(sim_call(cluster, 3, "PUBLISH c m"), "1");
+    sim_client_set_reading(client, true);
+    const char *push = ">3\r\n$7\r\nmessage\r\n$1\r\nc\r\n$1\r\nm\r\n";
+    const char *text = received(cluster, client);
+    CHECK(strlen(text) > 24000000);
+    CHECK_TEXT(text + strlen(text) - strlen(push), push);
+}
+
+TEST(a_pipeline_publishes_in_order_and_after_its_writes)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    struct sim_client *subscriber = subscribe(cluster, 1);
+    struct sim_client *publisher = open_client(cluster, 2);
+    for (node_id id = 1; id <= 5; id++) {
+        sim_disk_set_slowness(cluster->world, id, 50 * MILLISECOND);
+    }
+    int64_t began_ns = sim_now_ns(cluster->world);
+    sim_send(publisher, "SET k v");
+    for (int n = 0; n < 1000; n++) {
+        sim_send(publisher, "PUBLISH news %d", n);
+    }
+    for (int n = 0; n < 1000; n++) {
+        CHECK_TEXT(sim_reply(cluster, subscriber), text_of("[message, news, %d]", n));
+        CHECK(sim_now_ns(cluster->world) - began_ns >= 50 * MILLISECOND);
+    }
+}
+
+TEST(publishing_resumes_within_two_seconds_of_any_one_failure)
+{
+    for (unsigned choice = 0; choice < 6; choice++) {
+        test_note("case %u", choice);
+        struct sim_cluster *cluster = sim_cluster_start(5);
+        struct sim_client *subscriber = subscribe(cluster, 1);
+        node_id victim = choice % 2 == 0 ? 5 : 3;
+        if (choice < 2) {
+            sim_kill(cluster->world, victim, false);
+        } else if (choice < 4) {
+            sim_pause(cluster->world, victim);
+        } else {
+            sim_cluster_partition(cluster, node_set_range(victim, victim));
+        }
+        int64_t began_ns = sim_now_ns(cluster->world);
+        CHECK_TEXT(sim_call(cluster, 2, "PUBLISH news a"), "1");
+        CHECK(sim_now_ns(cluster->world) - began_ns < 2 * SECOND);
+        CHECK_TEXT(sim_reply(cluster, subscriber), "[message, news, a]");
+    }
+}
+
+TEST(a_minority_refuses_and_closes_its_subscribers)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    struct sim_client *lost = subscribe(cluster, 5);
+    struct sim_client *kept = subscribe(cluster, 1);
+    sim_cluster_partition(cluster, node_set_range(4, 5));
+    SIM_AWAIT(cluster, 4 * SECOND, sim_client_hung_up(lost));
+    CHECK_CONTAINS(sim_call(cluster, 5, "PUBLISH news a"), "the message was not sent");
+    CHECK_CONTAINS(sim_call(cluster, 4, "SUBSCRIBE news"), "UNAVAILABLE");
+    CHECK_TEXT(sim_call(cluster, 3, "PUBLISH news b"), "1");
+    sim_cluster_heal(cluster);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_call(cluster, 5, "PUBLISH news c"), "1");
+    CHECK_TEXT(sim_reply(cluster, kept), "[message, news, b]");
+    CHECK_TEXT(sim_reply(cluster, kept), "[message, news, c]");
+}
+
+TEST(a_node_that_slept_through_a_message_closes_its_subscribers)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    struct sim_client *subscriber = subscribe(cluster, 2);
+    sim_pause(cluster->world, 2);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_call(cluster, 1, "PUBLISH news a"), "0");
+    sim_resume(cluster->world, 2);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_call(cluster, 1, "PUBLISH news b"), "0");
+    CHECK_TEXT(received(cluster, subscriber), "");
+    CHECK(sim_client_hung_up(subscriber));
+}
+
+TEST(a_subscriber_that_does_not_read_is_closed_and_holds_nobody_up)
+{
+    struct sim_cluster *cluster = sim_cluster_start(2);
+    struct sim_client *subscriber = subscribe(cluster, 1);
+    sim_client_set_reading(subscriber, false);
+    const char *message = text_of("%12000000s", "");
+    for (int n = 0; n < 4; n++) {
+        CHECK_TEXT(sim_call(cluster, 2, "PUBLISH news %s", message), "1");
+    }
+    CHECK_TEXT(sim_call(cluster, 2, "PUBLISH news last"), "0");
+    sim_client_set_reading(subscriber, true);
+    SIM_AWAIT(cluster, SECOND, sim_client_hung_up(subscriber));
+    CHECK_EQUAL(sim_client_received(subscriber)->size / 12000000, 3);
+}
