@@ -15,6 +15,7 @@
 
 #include "base/duration.h"
 #include "base/event.h"
+#include "base/leap.h"
 #include "base/message.h"
 #include "base/node_set.h"
 #include "base/random.h"
@@ -34,8 +35,13 @@ struct env_operations {
     /* Monotonic, running through suspend, and never earlier than the arrival of the input in hand.
      * All nodes' clocks tick at one rate, but protocols compare readings from one boot only. */
     int64_t (*now_ns)(struct env *env);
-    /* Since 1970. It may be wrong by any amount, and may jump. */
+    /* The hardware clock, since 1970. It may be wrong by any amount, and may jump. The time of day
+     * is coord/clock/wall_clock.h. */
     int64_t (*wall_ns)(struct env *env);
+    /* What a right hardware clock would read. Only a time server may ask. */
+    int64_t (*reference_ns)(struct env *env);
+    /* The latest announcement. Neither of those clocks allows for it. */
+    struct leap (*leap)(struct env *env);
 
     /* Copies the message and never blocks. It may be lost. It reaches no process that was started
      * after it was sent. A node may send to itself. */
@@ -170,6 +176,16 @@ static inline int64_t env_wall_ns(struct env *env)
 static inline void env_start_real_timer_at(struct env *env, struct timer *timer, int64_t real_ns)
 {
     timer_start(&env->timers, timer, real_ns);
+}
+
+static inline int64_t env_reference_ns(struct env *env)
+{
+    return env->operations->reference_ns(env);
+}
+
+static inline struct leap env_leap(struct env *env)
+{
+    return env->operations->leap(env);
 }
 
 static inline void env_start_timer_at(struct env *env, struct timer *timer, int64_t deadline_ns)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/leap.h"
 #include "base/node_set.h"
 #include "base/random.h"
 
@@ -74,6 +75,7 @@ struct link_faults {
     uint32_t next_counter;
     struct link_rule rules[LINK_RULES_MAX]; /* oldest first */
     struct link_topology topology;
+    struct leap leap;
 
     /* The rest is indexed by node id. */
     uint16_t group[NODE_ID_MAX + 1]; /* from 1; 0 for the nodes that the partition does not name */

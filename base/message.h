@@ -12,6 +12,7 @@ enum message_family {
     MESSAGE_ELECTION = 0x40,
     MESSAGE_MUTEX = 0x60,
     MESSAGE_DYNAMO = 0x80,
+    MESSAGE_CLOCK = 0xa0,
     MESSAGE_ORDER = 0xc0,
 };
 

@@ -5,7 +5,6 @@
 #include "control/command/words.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
@@ -32,17 +31,9 @@ enum {
     OWN_OPTIONS_MAX = 32
 };
 
-static bool parse_plot(const struct option_spec *spec, struct option_value *value,
-                       struct error *error)
-{
-    return fnmatch("*.svg", value->text, FNM_CASEFOLD) == 0 ||
-           error_set(error, "%s writes SVG, so it takes a name that ends in .svg, not %s",
-                     spec->name, word_quote(value->text).text);
-}
-
 static const struct option_spec output_options[OUTPUT_COUNT] = {
     [OUTPUT_CSV] = {"--csv", .help = "print CSV"},
-    [OUTPUT_PLOT] = {"--plot", .operand = "FILE.svg", .parse = parse_plot,
+    [OUTPUT_PLOT] = {"--plot", .operand = "FILE.svg", .parse = option_parse_svg_path,
                      .help = "also draw charts in this file"},
 };
 
@@ -115,20 +106,6 @@ static void write_text(struct buffer *out, struct bench_report *report)
     sheet_write_text(out, &report->sheet);
 }
 
-static bool write_plot(const char *path, struct bench_report *report, struct error *error)
-{
-    struct buffer svg = {0};
-    chart_write_svg(&svg, &report->chart, buffer_text(&report->title));
-    FILE *file = fopen(path, "we");
-    bool written = file != NULL && fwrite(svg.data, 1, svg.size, file) == svg.size;
-    written = file != NULL && fclose(file) == 0 && written;
-    if (!written) {
-        error_set(error, "cannot write %s: %s", word_quote(path).text, strerror(errno));
-    }
-    buffer_free(&svg);
-    return written;
-}
-
 static enum bench_outcome measure(const struct benchmark *benchmark, const struct bench_call *call,
                                   struct buffer *out, struct error *error)
 {
@@ -150,7 +127,7 @@ static enum bench_outcome measure(const struct benchmark *benchmark, const struc
         write_text(out, &report);
     }
     if (outcome == BENCH_DONE && outputs[OUTPUT_PLOT].given &&
-        !write_plot(outputs[OUTPUT_PLOT].text, &report, error)) {
+        !chart_save(outputs[OUTPUT_PLOT].text, &report.chart, buffer_text(&report.title), error)) {
         outcome = BENCH_FAILED;
     }
     buffer_free(&report.title);

@@ -1,5 +1,10 @@
 #include "bench/chart.h"
 
+#include "control/command/words.h"
+
+#include <errno.h>
+#include <stdio.h>
+
 static char *copy_text(const char *text)
 {
     return memory_copy(text, strlen(text) + 1);
@@ -70,4 +75,18 @@ void chart_free(struct chart *chart)
         free_panel(chart->panels.items[i]);
     }
     ARRAY_FREE(&chart->panels);
+}
+
+bool chart_save(const char *path, const struct chart *chart, const char *title, struct error *error)
+{
+    struct buffer svg = {0};
+    chart_write_svg(&svg, chart, title);
+    FILE *file = fopen(path, "we");
+    bool written = file != NULL && fwrite(svg.data, 1, svg.size, file) == svg.size;
+    written = file != NULL && fclose(file) == 0 && written;
+    if (!written) {
+        error_set(error, "cannot write %s: %s", word_quote(path).text, strerror(errno));
+    }
+    buffer_free(&svg);
+    return written;
 }

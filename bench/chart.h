@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/buffer.h"
+#include "base/error.h"
 
 enum chart_style {
     CHART_LINE,
@@ -66,3 +67,5 @@ void chart_add_range(struct chart_series *series, double x, double y, double low
 void chart_free(struct chart *chart);
 
 void chart_write_svg(struct buffer *out, const struct chart *chart, const char *title);
+bool chart_save(const char *path, const struct chart *chart, const char *title,
+                struct error *error);

@@ -1,5 +1,6 @@
 /* The program: reads one command line, and runs it here or in the cluster's launcher. */
 #include "bench/bench.h"
+#include "cli/clocks_view.h"
 #include "cli/events.h"
 #include "cli/exec.h"
 #include "cli/lock_run.h"
@@ -165,6 +166,10 @@ int main(int argc, char **argv)
         return lock_run(&command, folder_name(&command));
     case COMMAND_TOPOLOGY:
         return set_topology(&command);
+    case COMMAND_CLOCKS:
+        return command.options.values[OPTION_PLOT].given
+                   ? clocks_plot(&command, folder_name(&command))
+                   : ask_launcher(&command, words);
     case COMMAND_STOP:
         return stop_cluster(&command);
     default:

@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include "cli/clocks_view.h"
 #include "cli/coordinates_view.h"
 #include "cli/status_view.h"
 
@@ -49,6 +50,8 @@ void output_append_result(struct buffer *out, const struct command *command,
         coordinates_view(out, result->report);
     } else if (command->id == COMMAND_STATUS) {
         status_view(out, result->report, terminal && getenv("NO_COLOR") == NULL);
+    } else if (command->id == COMMAND_CLOCKS) {
+        clocks_view(out, result->report);
     } else if (command->id == COMMAND_GET || result->text.size > 0) {
         (terminal ? buffer_append_printable : buffer_append)(out, buffer_slice(&result->text));
         buffer_append_text(out, "\n");

@@ -11,6 +11,7 @@ struct cluster_config cluster_config_default(unsigned node_count)
         .read_quorum = 2,
         .write_quorum = 2,
         .vnodes = 256,
+        .slew_divisor = 12,
         .slowness = 1,
         .fsync = true,
     };

@@ -22,6 +22,8 @@ struct cluster_config {
     unsigned election;
     unsigned mutex;
     unsigned order;
+    unsigned clock_sync; /* an enum wall_clock_sync */
+    unsigned slew_divisor;
     bool is_textbook;
     unsigned slowness; /* see struct env */
     bool strict_quorum;

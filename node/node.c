@@ -6,6 +6,7 @@ struct node {
     struct env *env;
     struct plan plan;
     struct coord *coord;
+    struct wall_clock *clock;
     struct dynamo *dynamo;
     struct resp_server *server;
     bool retiring;
@@ -19,8 +20,14 @@ static void on_message(void *context, node_id from, uint32_t incarnation, struct
     }
     if (message_family_of(message.data[0]) == MESSAGE_DYNAMO) {
         dynamo_receive(node->dynamo, from, message);
+    } else if (message_family_of(message.data[0]) == MESSAGE_CLOCK) {
+        wall_clock_receive(node->clock, from, message);
     } else {
         coord_receive(node->coord, from, message);
+    }
+    /* Probes come several times a second, so watching needs no timer of its own. */
+    if (message_family_of(message.data[0]) == MESSAGE_MEMBERSHIP) {
+        wall_clock_watch(node->clock);
     }
 }
 
@@ -55,6 +62,7 @@ static void destroy(void *context)
 {
     struct node *node = context;
     dynamo_destroy(node->dynamo);
+    wall_clock_destroy(node->clock);
     coord_destroy(node->coord);
     resp_server_destroy(node->server);
     plan_free(&node->plan);
@@ -99,8 +107,12 @@ static bool create_parts(struct node *node, const struct node_options *options, 
     if (node->coord == NULL) {
         return false;
     }
+    node->clock = wall_clock_create(
+        node->env, node->coord,
+        (struct wall_clock_options){config->clock_sync, config->slew_divisor, plan});
     struct dynamo_options dynamo_options = {
         .plan = plan,
+        .clock = node->clock,
         .identity = config->identity,
         .read_quorum = config->read_quorum,
         .write_quorum = config->write_quorum,
@@ -110,11 +122,12 @@ static bool create_parts(struct node *node, const struct node_options *options, 
     };
     node->dynamo = dynamo_create(node->env, coord_membership(node->coord), &dynamo_options, error);
     if (node->dynamo == NULL) {
+        wall_clock_destroy(node->clock);
         coord_destroy(node->coord);
         return false;
     }
     node->server = resp_server_create(node->env, config, node->dynamo, node->coord,
-                                      (struct resp_owner){node, plan, adopt_plan});
+                                      (struct resp_owner){node, plan, adopt_plan, node->clock});
     return true;
 }
 
@@ -155,6 +168,7 @@ struct node_report node_report(struct node *node)
         .has_confirmed_voters = coord_has_confirmed_voters(node->coord),
         .store = dynamo_status(node->dynamo),
         .place = vivaldi_estimate(membership_vivaldi(coord_membership(node->coord))),
+        .clock = wall_clock_report(node->clock),
     };
     report.store.oldest_write_ns = env_to_real_ns(
         node->env, MIN(report.store.oldest_write_ns, order_oldest_ns(coord_order(node->coord))));
@@ -164,6 +178,9 @@ struct node_report node_report(struct node *node)
 
 const char *node_message_name(uint8_t type)
 {
+    if (message_family_of(type) == MESSAGE_CLOCK) {
+        return wall_clock_message_name(type);
+    }
     return message_family_of(type) == MESSAGE_DYNAMO ? dynamo_message_name(type)
                                                      : coord_message_name(type);
 }

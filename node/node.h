@@ -1,6 +1,7 @@
 /* One whole node, on whichever env it is handed: store, coordination and client commands. */
 #pragma once
 
+#include "coord/clock/wall_clock.h"
 #include "coord/coord.h"
 #include "node/config.h"
 #include "node/dynamo/dynamo.h"
@@ -30,6 +31,7 @@ struct node_report {
     bool has_confirmed_voters; /* as their leader */
     struct dynamo_status store;
     struct vivaldi_estimate place;
+    struct wall_clock_report clock;
 };
 
 struct node;

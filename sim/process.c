@@ -18,6 +18,16 @@ static int64_t wall_ns(struct env *env)
            link_skew_at(&world->faults.skews[env->self], world->now_ns);
 }
 
+static int64_t reference_ns(struct env *env)
+{
+    return WALL_ORIGIN_NS + now_ns(env);
+}
+
+static struct leap announced_leap(struct env *env)
+{
+    return sim_node_of(env)->world->faults.leap;
+}
+
 static void emit(struct env *env, const struct event *event)
 {
     struct sim_node *node = sim_node_of(env);
@@ -44,6 +54,8 @@ static void exit_process(struct env *env, const char *failure)
 static const struct env_operations operations = {
     .now_ns = now_ns,
     .wall_ns = wall_ns,
+    .reference_ns = reference_ns,
+    .leap = announced_leap,
     .send = sim_network_send,
     .client_write = sim_connection_write,
     .client_backlog = sim_connection_backlog,

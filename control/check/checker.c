@@ -80,5 +80,6 @@ void checker_judge(struct history *history, struct verdict *verdict)
     check_leaders(&judge);
     check_locks(&judge);
     check_messages(&judge);
+    check_clocks(&judge);
     judge_free(&judge);
 }

@@ -25,10 +25,11 @@ enum promise {
     PROMISE_O1,
     PROMISE_O2,
     PROMISE_O3,
+    PROMISE_C1,
     PROMISE_COUNT,
 };
 
-#define PROMISE_NAMES "K1 to K7, E1 to E3, L1 to L3 and O1 to O3"
+#define PROMISE_NAMES "K1 to K7, E1 to E3, L1 to L3, O1 to O3 and C1"
 
 /* "K1", and "durable". */
 const char *promise_name(enum promise promise);

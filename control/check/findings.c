@@ -29,6 +29,7 @@ static const struct {
     [PROMISE_O1] = {"O1", "one order"},
     [PROMISE_O2] = {"O2", "no silent gap"},
     [PROMISE_O3] = {"O3", "the majority publishes"},
+    [PROMISE_C1] = {"C1", "time goes forward"},
 };
 
 const char *promise_name(enum promise promise)

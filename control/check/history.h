@@ -54,6 +54,7 @@ enum fault_effect {
     FAULT_WIPES = 1 << 1,      /* their keys, or some of them */
     FAULT_CUTS_POWER = 1 << 2, /* what they had not synced */
     FAULT_SKEWS = 1 << 3,      /* their wall clocks are set */
+    FAULT_MISLEADS = 1 << 4,   /* synchronisation may slew any clock wrong */
 };
 
 /* Any change to the cluster, repairs included, with the truth that it leaves. */

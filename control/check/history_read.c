@@ -154,7 +154,8 @@ static bool read_effects(struct reading *reading, const json_t *list, unsigned *
             bit++;
         }
         if (bit == COUNT_OF(names)) {
-            return error_set(reading->error, "an effect must be crash, wipe, power-cut or skew");
+            return error_set(reading->error,
+                             "an effect must be crash, wipe, power-cut, skew or mislead");
         }
         *effects |= 1U << bit;
     }

@@ -71,3 +71,4 @@ void check_convergence(struct judge *judge); /* K7 */
 void check_leaders(struct judge *judge);
 void check_locks(struct judge *judge);
 void check_messages(struct judge *judge);
+void check_clocks(struct judge *judge);

@@ -62,7 +62,7 @@ static void find_eras(struct judge *judge)
         add_era(judge, truth, (struct period){truth->time.end_ns, fault->time.start_ns});
         truth = fault->time.end_ns >= truth->time.end_ns ? fault : truth;
         judge->most_members = MAX(judge->most_members, node_set_count(&fault->members));
-        judge->skewed |= (fault->effects & FAULT_SKEWS) != 0;
+        judge->skewed |= (fault->effects & (FAULT_SKEWS | FAULT_MISLEADS)) != 0;
     }
     add_era(judge, truth, (struct period){truth->time.end_ns, history->end_ns});
 }

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-static unsigned effects_of(const struct command *command)
+static unsigned effects_of(const struct driver *driver, const struct command *command)
 {
     switch (command->id) {
     case COMMAND_KILL:
@@ -14,6 +14,9 @@ static unsigned effects_of(const struct command *command)
         return FAULT_CRASHES | FAULT_CUTS_POWER;
     case COMMAND_SKEW:
         return FAULT_SKEWS;
+    case COMMAND_DELAY:
+    case COMMAND_TOPOLOGY:
+        return driver->config->clock_sync != WALL_CLOCK_OFF ? FAULT_MISLEADS : 0;
     default:
         return 0;
     }
@@ -103,7 +106,7 @@ void action_record(const struct action *action)
         action_name_nodes(&words, &action->nodes);
         buffer_append_text(&words, ")");
     }
-    driver_record_fault(driver, action->began_ns, buffer_text(&words), effects_of(command),
+    driver_record_fault(driver, action->began_ns, buffer_text(&words), effects_of(driver, command),
                         &action->nodes);
     buffer_free(&words);
 }

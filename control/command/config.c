@@ -80,6 +80,8 @@ bool options_to_config(const struct options *options, struct cluster_config *con
     config->election = count_of(options, OPTION_ELECTION);
     config->mutex = count_of(options, OPTION_MUTEX);
     config->order = count_of(options, OPTION_ORDER);
+    config->clock_sync = count_of(options, OPTION_CLOCK_SYNC);
+    config->slew_divisor = count_of(options, OPTION_SLEW_RATE);
     config->is_textbook = options->values[OPTION_TEXTBOOK].given;
     config->slowness = count_of(options, OPTION_SLOW);
     config->temporary = options->values[OPTION_TEMP].given;

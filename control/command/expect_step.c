@@ -1,5 +1,6 @@
 /* expect: looks at the cluster until it is as the line says, or the time is up. */
 #include "control/command/account.h"
+#include "control/command/clock_steps.h"
 #include "control/command/expectation.h"
 #include "control/command/steps.h"
 
@@ -149,13 +150,26 @@ static bool look_at_messages(struct action *action, const struct expectation *ex
     return true;
 }
 
+static bool look_at_clocks(struct action *action, const struct expectation *expectation)
+{
+    if (!action_roll_call(action, ROLL_CALL_PATIENCE_NS)) {
+        return false;
+    }
+    int64_t spread_ns = clocks_spread_ns(action->driver);
+    if (spread_ns == NEVER) {
+        return action_fail(action, "no node is running");
+    }
+    return spread_ns <= expectation->spread_ns ||
+           action_fail(action, "the clocks are %s apart", duration_format(spread_ns).text);
+}
+
 bool step_expect(struct action *action)
 {
     static look *const looks[EXPECT_KIND_COUNT] = {
         [EXPECT_LEADER] = look_at_leader,     [EXPECT_VALUE] = look_at_key,
         [EXPECT_MISSING] = look_at_key,       [EXPECT_SIBLINGS] = look_at_key,
         [EXPECT_HOLDER] = look_at_holder,     [EXPECT_BALANCE] = look_at_balance,
-        [EXPECT_MESSAGES] = look_at_messages,
+        [EXPECT_MESSAGES] = look_at_messages, [EXPECT_CLOCKS] = look_at_clocks,
     };
     struct action_result *result = &action->result;
     struct expectation expectation;

@@ -19,6 +19,7 @@ static const struct {
     [EXPECT_HOLDER] = {"holder", "LOCK ID|none", 2, 2},
     [EXPECT_BALANCE] = {"balance", "AMOUNT|same", 1, 1},
     [EXPECT_MESSAGES] = {"messages", "TYPE,... N|A-B", 2, 2},
+    [EXPECT_CLOCKS] = {"clocks", "DURATION", 1, 1},
     [EXPECT_VIOLATION] = {"violation", "PROMISE", 1, 1},
 };
 
@@ -64,6 +65,9 @@ static bool read_operands(struct texts words, struct expectation *expectation, s
                (quantity_range(last, &expectation->least, &expectation->most) ||
                 error_set(error, "%s is no count; write one such as 30 or 20-40",
                           word_quote(last).text));
+    case EXPECT_CLOCKS:
+        return operand_specs[OPERAND_DURATION].check(last, error) &&
+               duration_parse(last, &expectation->spread_ns);
     case EXPECT_VIOLATION:
         return promise_parse(last, &expectation->promise) ||
                error_set(error, "there is no promise %s; they are " PROMISE_NAMES,

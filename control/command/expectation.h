@@ -13,6 +13,7 @@
     "  expect holder LOCK ID|none       the node that it is held through\n"                        \
     "  expect balance AMOUNT|same       on every node, or the one in --via\n"                      \
     "  expect messages TYPE,... N|A-B   sent since the last mark\n"                                \
+    "  expect clocks DURATION           those of running nodes agree this closely\n"               \
     "  expect violation PROMISE         the checker must find one, such as E1\n"                   \
     "All but the last may end with 'within DURATION', to keep looking for that long."
 
@@ -24,6 +25,7 @@ enum expectation_kind {
     EXPECT_HOLDER,
     EXPECT_BALANCE,
     EXPECT_MESSAGES,
+    EXPECT_CLOCKS,
     EXPECT_VIOLATION,
     EXPECT_KIND_COUNT,
 };
@@ -39,6 +41,7 @@ struct expectation {
     struct link_types types;
     uint64_t least;
     uint64_t most;
+    int64_t spread_ns;
     enum promise promise;
 };
 

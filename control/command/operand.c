@@ -31,6 +31,13 @@ static bool check_offset(const char *word, struct error *error)
                      word_quote(word).text, duration_format(DURATION_MAX).text);
 }
 
+static bool check_leap(const char *word, struct error *error)
+{
+    return strcmp(word, "+1") == 0 || strcmp(word, "-1") == 0 ||
+           error_set(error, "a leap is +1, to insert a second, or -1, to drop one, not %s",
+                     word_quote(word).text);
+}
+
 static bool check_disk_state(const char *word, struct error *error)
 {
     return quantity_disk_state(word, &(int64_t){0}, &(bool){false}) ||
@@ -55,6 +62,7 @@ const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
     [OPERAND_DURATION] = {"DURATION", .check = check_duration},
     [OPERAND_CHANCE] = {"PERCENT", .check = check_chance},
     [OPERAND_OFFSET] = {"OFFSET", .check = check_offset},
+    [OPERAND_LEAP] = {"+1|-1", .check = check_leap},
     [OPERAND_KEY] = {.name = "KEY"},
     [OPERAND_VALUE] = {.name = "VALUE"},
     [OPERAND_LOCK] = {.name = "LOCK"},

@@ -7,7 +7,9 @@
 #include "control/command/selector.h"
 #include "control/command/watch.h"
 #include "control/command/words.h"
+#include "coord/clock/wall_clock.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <strings.h>
 
@@ -72,6 +74,14 @@ bool option_parse_path(const struct option_spec *spec, struct option_value *valu
            error_set(error, "%s takes a path, not an empty word", spec->name);
 }
 
+bool option_parse_svg_path(const struct option_spec *spec, struct option_value *value,
+                           struct error *error)
+{
+    return fnmatch("*.svg", value->text, FNM_CASEFOLD) == 0 ||
+           error_set(error, "%s writes SVG, so it takes a name that ends in .svg, not %s",
+                     spec->name, word_quote(value->text).text);
+}
+
 static bool parse_node(const struct option_spec *spec, struct option_value *value,
                        struct error *error)
 {
@@ -91,6 +101,27 @@ static bool parse_drift(const struct option_spec *spec, struct option_value *val
     return is_drift ||
            error_set(error, "%s takes a rate such as 100ppm or -2.5ppm, up to %dppm, not %s",
                      spec->name, QUANTITY_DRIFT_MAX_PPM, word_quote(value->text).text);
+}
+
+/* Its number is the divisor. */
+static bool parse_fraction(const struct option_spec *spec, struct option_value *value,
+                           struct error *error)
+{
+    return (strncmp(value->text, "1/", 2) == 0 &&
+            word_to_number(slice_of_text(value->text + 2), spec->max, &value->number) &&
+            value->number >= spec->min) ||
+           error_set(error, "%s takes 1/N, with N from %" PRIu64 " to %" PRIu64 ", not %s",
+                     spec->name, spec->min, spec->max, word_quote(value->text).text);
+}
+
+static bool parse_period(const struct option_spec *spec, struct option_value *value,
+                         struct error *error)
+{
+    return option_parse_duration(spec, value, error) &&
+           ((value->number >= spec->min && value->number <= spec->max) ||
+            error_set(error, "%s takes a duration from %s to %s, not %s", spec->name,
+                      duration_format((int64_t)spec->min).text,
+                      duration_format((int64_t)spec->max).text, word_quote(value->text).text));
 }
 
 static bool parse_range(const struct option_spec *spec, struct option_value *value,
@@ -162,6 +193,7 @@ static bool parse_weights(const struct option_spec *spec, struct option_value *v
 #define NUMBER(word, low, high)                                                                    \
     .operand = (word), .parse = option_parse_number, .min = (low), .max = (high)
 #define DURATION .operand = "DURATION", .parse = option_parse_duration
+#define PERIOD(low, high) .operand = "DURATION", .parse = parse_period, .min = (low), .max = (high)
 #define CHOICE(choices) .operand = (choices), .parse = option_parse_choice
 
 const struct option_spec option_specs[OPTION_COUNT] = {
@@ -194,6 +226,12 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                          .help = "elections and locks as printed, without guards: unsafe"},
     [OPTION_SLOW] = {"--slow", NUMBER("TIMES", 1, ENV_SLOWNESS_MAX), .fallback = "1",
                      .help = "stretch timers and links together, to watch them"},
+    [OPTION_CLOCK_SYNC] = {"--clock-sync", CHOICE(WALL_CLOCK_SYNC_NAMES), .fallback = "ntp",
+                           .help = "how wall clocks are kept together"},
+    /* At 1/2, with the worst drift and the shortest smear, a clock still goes forward. */
+    [OPTION_SLEW_RATE] = {"--slew-rate", .operand = "1/N", .parse = parse_fraction, .min = 2,
+                          .max = 1000000, .fallback = "1/12",
+                          .help = "how much faster or slower a clock runs while it is corrected"},
     [OPTION_SEED] = {"--seed", NUMBER("S", 0, UINT64_MAX), .fallback = "1", .stored = true,
                      .help = "fixes the ring and every random choice"},
     [OPTION_IO] = {"--io", CHOICE("uring|epoll"), .fallback = "uring",
@@ -220,6 +258,12 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                          .help = "how many to drop, or to add"},
     [OPTION_DRIFT] = {"--drift", .operand = "100ppm", .parse = parse_drift,
                       .help = "the clocks also run fast, or with a minus sign slow"},
+    [OPTION_SMEAR] = {"--smear", PERIOD(5 * SECOND, 24 * HOUR), .fallback = "12s",
+                      .help = "the time that the second is spread over"},
+    [OPTION_WATCH] = {"--watch", PERIOD(100 * MILLISECOND, 24 * HOUR), .fallback = "15s",
+                      .help = "how long to watch for --plot"},
+    [OPTION_PLOT] = {"--plot", .operand = "FILE.svg", .parse = option_parse_svg_path,
+                     .help = "watch the clocks, and draw them there"},
     [OPTION_WEIGHT] = {"--weight", .operand = "W", .parse = parse_weight, .fallback = "1",
                        .help = "of each new node, from 0.001 to 1000"},
     [OPTION_FLUSH] = {"--flush", .help = "also delete every key"},
@@ -246,9 +290,9 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_WAIT] = {"--wait", DURATION, .help = "give up if the lock is not granted by then"},
     [OPTION_VIA] = {"--via", .operand = "NODE", .parse = parse_node,
                     .help = "the node to ask; one of the key's homes if omitted"},
-    [OPTION_MESSAGES] = {"--messages", .operand = "NAME,...", .parse = parse_messages,
-                         .help =
-                             "show messages: membership, election, mutex, order, store, or types"},
+    [OPTION_MESSAGES] =
+        {"--messages", .operand = "NAME,...", .parse = parse_messages,
+         .help = "show messages: membership, election, mutex, order, store, clock, or types"},
     [OPTION_JSON] = {"--json", .help = "print JSON"},
     [OPTION_DIR] = {"--dir", .operand = "DIR", .parse = option_parse_path,
                     .fallback = "cluster-data",

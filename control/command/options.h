@@ -20,6 +20,8 @@ enum option_id {
     OPTION_MUTEX,
     OPTION_ORDER,
     OPTION_TEXTBOOK,
+    OPTION_CLOCK_SYNC,
+    OPTION_SLEW_RATE,
     OPTION_SLOW,
     OPTION_SEED,
     OPTION_IO,
@@ -38,6 +40,9 @@ enum option_id {
     OPTION_TYPE,
     OPTION_HOW_MANY,
     OPTION_DRIFT,
+    OPTION_SMEAR,
+    OPTION_WATCH,
+    OPTION_PLOT,
     OPTION_WEIGHT,
     OPTION_FLUSH,
     OPTION_SIM,
@@ -108,6 +113,8 @@ bool option_parse_duration(const struct option_spec *spec, struct option_value *
                            struct error *error);
 bool option_parse_path(const struct option_spec *spec, struct option_value *value,
                        struct error *error);
+bool option_parse_svg_path(const struct option_spec *spec, struct option_value *value,
+                           struct error *error);
 
 /* The value of one option, of any table: when it is omitted, and when it is given as `text`. */
 struct option_value option_default(const struct option_spec *spec);

@@ -1,4 +1,5 @@
 /* reset: every kind of fault undone in turn, by the command that undoes it. */
+#include "control/command/clock_steps.h"
 #include "control/command/steps.h"
 
 /* True at once if there are no such nodes. */
@@ -58,8 +59,11 @@ static bool settle_after_flush(struct action *action)
 
 bool step_reset(struct action *action)
 {
-    static bool (*const stages[])(struct action * action) = {
-        heal, end_skews, mend_disks, resume, restart, settle, flush, settle_after_flush};
+    /* Clocks twice: a leader may adjust a node after that node's reset, and before its own. */
+    static bool (*const stages[])(struct action *
+                                  action) = {heal,   end_skews, clocks_end_leaps,  mend_disks,
+                                             resume, restart,   clocks_reset,      clocks_reset,
+                                             settle, flush,     settle_after_flush};
     for (; action->phase < COUNT_OF(stages) && !action->result.failed; action->phase++) {
         if (!stages[action->phase](action)) {
             return false;

@@ -1,4 +1,5 @@
 #include "control/command/account.h"
+#include "control/command/clock_steps.h"
 #include "control/command/expectation.h"
 #include "control/command/steps.h"
 
@@ -68,6 +69,9 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                       .details = "Every running node then knows whom it can reach and who leads "
                                  "its group, and no\nrepair or earlier write that could proceed "
                                  "is pending."},
+    [COMMAND_CLOCKS] = {"clocks", .options = TAKES(PLOT) | TAKES(WATCH) | TAKES(JSON) | TAKES(DIR),
+                        .step = step_clocks, .check = clocks_check,
+                        .summary = "show how wrong each wall clock is, and what its node believes"},
     [COMMAND_KILL] = {"kill", .operands = {OPERAND_NODES},
                       .options = TAKES(SILENT) | TAKES(TERM) | TAKES(DIR), .step = step_kill,
                       .traits = COMMAND_IS_FAULT, .summary = "kill nodes, as SIGKILL does",
@@ -114,11 +118,16 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                       .summary = "set wall clocks wrong, as by +10m or -1h",
                       .details = "It replaces an earlier skew of those nodes, and 0 ends one. The "
                                  "host's clock is\nnever changed."},
+    [COMMAND_LEAP] =
+        {"leap", .operands = {OPERAND_LEAP}, .options = TAKES(SMEAR) | TAKES(DIR),
+         .step = step_leap, .traits = COMMAND_IS_FAULT,
+         .summary = "announce a leap second, which every node smears",
+         .details = "With +1 clocks run slow until they have lost a second, and with -1 fast."},
     [COMMAND_HEAL] = {"heal", .options = TAKES(DIR), .step = step_heal, .traits = COMMAND_IS_FAULT,
                       .summary = "end every partition, cut, delay, drop and topology"},
     [COMMAND_RESET] = {"reset", .options = TAKES(FLUSH) | TAKES(TIMEOUT) | TAKES(DIR),
                        .step = step_reset, .summary = "undo every fault, and wait until settled",
-                       .details = "For use between tests: it heals, ends skews, resumes paused "
+                       .details = "For use between tests: it heals, rights clocks, resumes paused "
                                   "nodes and restarts dead\nones."},
     [COMMAND_ELECT] =
         {"elect", .operands = {OPERAND_NODES}, .options = TAKES(DIR), .step = step_elect,

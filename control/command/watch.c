@@ -12,7 +12,7 @@ static const struct {
     enum message_family family;
 } families[] = {
     {"membership", MESSAGE_MEMBERSHIP}, {"election", MESSAGE_ELECTION}, {"mutex", MESSAGE_MUTEX},
-    {"order", MESSAGE_ORDER},           {"store", MESSAGE_DYNAMO},
+    {"order", MESSAGE_ORDER},           {"store", MESSAGE_DYNAMO},      {"clock", MESSAGE_CLOCK},
 };
 
 const char *watch_family_name(uint8_t type)

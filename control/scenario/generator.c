@@ -30,6 +30,7 @@ struct generator {
     /* Since the last reset. A node that is leaving may be gone, so it is no longer in `members`. */
     bool has_lost_disk;
     bool has_changed_ring;
+    bool has_leapt;
     bool is_hurried; /* the next fault should meet a change of the ring */
     bool has_spare_copies;
 };
@@ -243,7 +244,16 @@ static void skew(struct generator *generator)
     struct node_set nodes = pick_some(generator, &generator->members);
     put_nodes(generator, "skew", &nodes);
     buffer_append_text(generator->out, chance(generator, 50) ? " +" : " -");
-    buffer_printf(generator->out, "%ums\n", PICK(generator, 2, 300, 10000, 3600000));
+    buffer_printf(generator->out, "%ums", PICK(generator, 2, 300, 10000, 3600000));
+    if (chance(generator, 30)) {
+        const char *sign = chance(generator, 50) ? "" : "-";
+        buffer_printf(generator->out, " --drift %s%uppm", sign, PICK(generator, 100, 5000, 100000));
+    }
+    buffer_append_text(generator->out, "\n");
+    if (!generator->has_leapt && chance(generator, 20)) {
+        generator->has_leapt = true;
+        buffer_printf(generator->out, "leap %s --smear 5s\n", chance(generator, 50) ? "+1" : "-1");
+    }
 }
 
 static void impair_disk(struct generator *generator)
@@ -455,6 +465,7 @@ static void write_start(struct generator *generator, uint64_t seed, const struct
     offer_choice(generator, given, OPTION_PLACEMENT, 80);
     offer_choice(generator, given, OPTION_ELECTION, 60);
     offer_choice(generator, given, OPTION_MUTEX, 40);
+    offer_choice(generator, given, OPTION_CLOCK_SYNC, 45);
     options_format(generator->out, given, OPTIONS_OF_NODES);
     buffer_append_text(generator->out, "\n");
 }

@@ -18,6 +18,7 @@ enum {
     ODDS_OF_MOVING_WITH_LOCK = 8,
     ODDS_OF_ABANDONING = 50,
     ODDS_OF_RENEWING = 4,
+    ODDS_OF_ASKING_TIME = 16,
 };
 
 enum role {
@@ -205,6 +206,8 @@ static void wake_client(void *context)
             !caller_open_running(&client->caller, load->driver, load->via, &client->random,
                                  client->id, &client->wake)) {
             client->due_ns = now_ns + RECONNECT_NS;
+        } else if (!client->uses_locks && random_chance(&client->random, 1, ODDS_OF_ASKING_TIME)) {
+            ask(client, PATIENCE_NS, WORDS("TIME"));
         } else {
             (client->role == ROLE_LOCKS       ? use_lock
              : client->role == ROLE_PUBLISHER ? publish

@@ -85,6 +85,7 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
     dynamo->ring = plan_holding_ring(dynamo->plan);
     dynamo->read_ring = plan_read_ring(dynamo->plan);
     dynamo->options = *options;
+    dynamo->clock.wall = options->clock;
     dynamo->sequence = dynamo->home_since = (uint64_t)env->incarnation << RECORD_COUNTER_BITS;
     struct store_options store_options = {
         .sync = options->sync, .progressed = receipts_release, .context = dynamo};

@@ -21,9 +21,12 @@ enum {
     DYNAMO_SIBLING_BYTES_MAX = 64 << 20,
 };
 
+struct wall_clock;
+
 struct dynamo_options {
     const struct plan *plan; /* outlives the node; see dynamo_adopt */
-    uint64_t identity;       /* of the cluster, so that no other's contexts are taken */
+    struct wall_clock *clock;
+    uint64_t identity; /* of the cluster, so that no other's contexts are taken */
     /* Each is capped at the copies that a ring has. */
     unsigned read_quorum;
     unsigned write_quorum;

@@ -105,7 +105,7 @@ static inline bool dynamo_is_home(const struct dynamo *dynamo, uint64_t position
 
 static inline int64_t dynamo_wall_ms(const struct dynamo *dynamo)
 {
-    return env_wall_ns(dynamo->env) / MILLISECOND;
+    return wall_clock_read_ns(dynamo->clock.wall) / MILLISECOND;
 }
 
 /* Encodes into `dynamo->encoded`, which the record must not point into. */

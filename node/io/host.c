@@ -78,6 +78,18 @@ static int64_t wall_ns(struct env *env)
     return clock_read_ns(CLOCK_REALTIME) + skew_ns;
 }
 
+static int64_t reference_ns(struct env *env)
+{
+    (void)env;
+    return clock_read_ns(CLOCK_REALTIME);
+}
+
+static struct leap announced_leap(struct env *env)
+{
+    const struct link_faults *faults = links_faults(&host_of(env)->links);
+    return faults != NULL ? faults->leap : (struct leap){0};
+}
+
 static void send_message(struct env *env, node_id to, enum env_lane lane, struct slice message)
 {
     links_send(&host_of(env)->links, to, lane, message);
@@ -113,6 +125,8 @@ static void exit_after_turn(struct env *env, const char *failure)
 static const struct env_operations operations = {
     .now_ns = now_ns,
     .wall_ns = wall_ns,
+    .reference_ns = reference_ns,
+    .leap = announced_leap,
     .send = send_message,
     .client_write = clients_write,
     .client_backlog = clients_backlog,

@@ -60,12 +60,26 @@ static void run_elect(const struct resp_call *call)
 }
 
 /* The identity is known to the launcher and the nodes alone. */
+static bool is_from_launcher(const struct resp_call *call)
+{
+    int64_t identity = 0;
+    return resp_word_to_integer(call->arguments[1], &identity) &&
+           (uint64_t)identity == call->server->config->identity;
+}
+
+static void run_clock_reset(const struct resp_call *call)
+{
+    if (is_from_launcher(call)) {
+        resp_write_integer(resp_call_reply(call), wall_clock_reset(call->server->owner.clock));
+    } else {
+        resp_call_fail(call, "ERR only the launcher sets a clock; use 'cluster reset'");
+    }
+}
+
 static void run_plan(const struct resp_call *call)
 {
     const struct resp_server *server = call->server;
-    int64_t identity = 0;
-    if (resp_word_to_integer(call->arguments[1], &identity) &&
-        (uint64_t)identity == server->config->identity &&
+    if (is_from_launcher(call) &&
         server->owner.adopt_plan(server->owner.context, call->arguments[2])) {
         resp_write_ok(resp_call_reply(call));
     } else {
@@ -80,5 +94,7 @@ const struct resp_command resp_inspect_commands[] = {
     {"elect", run_elect, 1, 0, RESP_NO_KEYS, "", "Have this node start an election"},
     {"ringplan", run_plan, 3, 0, RESP_NO_KEYS, "identity plan",
      "For the launcher: a step of a ring change"},
+    {"clockreset", run_clock_reset, 2, 0, RESP_NO_KEYS, "identity",
+     "For the launcher: drop the clock's correction"},
     {0},
 };

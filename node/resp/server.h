@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "coord/clock/wall_clock.h"
 #include "coord/coord.h"
 #include "node/config.h"
 #include "node/dynamo/dynamo.h"
@@ -16,6 +17,7 @@ struct resp_owner {
     const struct plan *plan;
     /* False if the text is no plan. */
     bool (*adopt_plan)(void *context, struct slice text);
+    struct wall_clock *clock;
 };
 
 struct resp_server *resp_server_create(struct env *env, const struct cluster_config *config,

@@ -195,7 +195,7 @@ static void run_leader(const struct resp_call *call)
 
 static void run_time(const struct resp_call *call)
 {
-    int64_t wall_ns = env_wall_ns(call->server->env);
+    int64_t wall_ns = wall_clock_read_ns(call->server->owner.clock);
     const int64_t parts[] = {wall_ns / SECOND, wall_ns % SECOND / MICROSECOND};
     struct resp_writer *out = resp_call_reply(call);
     resp_write_array(out, COUNT_OF(parts));

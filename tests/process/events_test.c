@@ -182,7 +182,7 @@ TEST(a_killed_launcher_or_a_wrong_name_is_an_error)
     struct cluster *cluster = cluster_start("-n", "1", "--temp");
     struct run *run = cluster_run(cluster, "events", "--messages", "election,tokn");
     CHECK_EQUAL(run->status, 2);
-    CHECK_CONTAINS(run->err, "(membership, election, mutex, store)");
+    CHECK_CONTAINS(run->err, "(membership, election, mutex, order, store, clock)");
     CHECK_CONTAINS(run->err, "did you mean 'token'?");
     run = watch(cluster, NULL);
     pid_t launcher = cluster_launcher_pid(cluster);

@@ -169,7 +169,7 @@ static bool clock_is_ahead_by_over(struct cluster *cluster, unsigned id, int64_t
 
 TEST(a_skew_moves_only_the_named_clocks_and_outlasts_heal_and_restart)
 {
-    struct cluster *cluster = cluster_start("-n", "4", "--temp");
+    struct cluster *cluster = cluster_start("-n", "4", "--temp", "--clock-sync", "off");
     CHECK_TEXT(cluster_do(cluster, "skew", "1-2", "+10m"), "in force: skew 1-2 +10m\n");
     cluster_do(cluster, "skew", "3", "-1h");
     cluster_do(cluster, "heal");

@@ -39,6 +39,7 @@ TEST(the_examples_pass_on_real_processes)
 
 TEST(the_examples_pass_in_the_simulator)
 {
+    play_folder("examples/simulated", "--sim");
     play_folder("examples", "--sim");
 }
 

@@ -518,3 +518,37 @@ TEST(the_report_counts_availability_latency_and_recovery)
     CHECK_EQUAL(recovery.service_ns, 30 * MILLISECOND);
     CHECK_EQUAL(recovery.longest_request_ns, 10 * MILLISECOND);
 }
+
+TEST(c1_a_clock_that_goes_back)
+{
+    static const struct {
+        int second_start_ms;
+        node_id second_node;
+        const char *second_reply;
+        unsigned effects;
+        node_id faulty;
+        const char *result;
+    } cases[] = {
+        {20, 1, "[100 999999]", 0, 1, "C1"},
+        {20, 1, "[101 9]", 0, 1, "C1"},
+        {20, 1, "[101 10]", 0, 1, ""},
+        {20, 1, "[102 0]", 0, 1, ""},
+        {4, 1, "[100 0]", 0, 1, ""},
+        {20, 2, "[100 0]", 0, 1, ""},
+        {20, 1, "[100 0]", FAULT_SKEWS, 1, ""},
+        {20, 1, "[100 0]", FAULT_CRASHES, 1, ""},
+        {20, 1, "[100 0]", FAULT_SKEWS | FAULT_CRASHES, 2, "C1"},
+        {20, 1, "[100 0]", FAULT_MISLEADS, 1, "C1"},
+        {6, 1, "[100 0]", FAULT_SKEWS, 1, "C1"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_note("case %zu", i);
+        begin();
+        int start_ms = cases[i].second_start_ms;
+        did(0, 5, "TIME", "[101 10]");
+        did(start_ms, start_ms + 2, "TIME", cases[i].second_reply)->node = cases[i].second_node;
+        broke(10, "fault", cases[i].effects, 5)->nodes =
+            node_set_range(cases[i].faulty, cases[i].faulty);
+        CHECK_TEXT(violated(), cases[i].result);
+    }
+}

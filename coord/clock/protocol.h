@@ -1,0 +1,107 @@
+/*
+ * What a synchronisation protocol is given, and must provide. Its one job is to sample the hardware
+ * clock's offset. wall_clock.c sets the pace, and turns samples into a correction.
+ *
+ * Clocks are measured in real monotonic time. Only the pace is in the node's own.
+ */
+#pragma once
+
+#include "coord/clock/filter.h"
+#include "coord/clock/wall_clock.h"
+
+#define CLOCK_POLL_MIN_NS (250 * MILLISECOND)
+#define CLOCK_POLL_MAX_NS (8 * SECOND)
+/* Of any reading of a clock. */
+#define CLOCK_PRECISION_NS MICROSECOND
+
+enum {
+    /* In one round, one after another: the first also wakes the peer, so it is seldom the best. */
+    CLOCK_EXCHANGES = 4
+};
+
+enum {
+    NTP_REQUEST = MESSAGE_CLOCK,
+    NTP_REPLY,
+    BERKELEY_POLL,
+    BERKELEY_READING,
+    BERKELEY_ADJUST,
+    BERKELEY_ASK,
+};
+
+/* A reading of the hardware clock, with the monotonic time. */
+struct clock_moment {
+    int64_t now_ns;
+    int64_t hardware_ns;
+};
+
+struct wall_clock {
+    struct env *env;
+    struct coord *coord;
+    const struct plan *plan;
+    const struct clock_protocol *protocol; /* null if there is none */
+    void *state;                           /* the protocol's */
+    struct timer poll;
+
+    /* Readings from before this are void: the hardware has been set since. */
+    int64_t valid_from_ns;
+    struct clock_moment watched;
+    int64_t watched_drift_ppb;
+
+    struct filter filter;
+    node_id source;
+    /* The hardware is not in doubt, so there is no correction. */
+    bool trusts_hardware;
+    struct slew slew;
+    int64_t last_read_ns;
+};
+
+struct clock_protocol {
+    /* Optional, both or neither. */
+    void *(*create)(struct wall_clock *clock);
+    void (*destroy)(struct wall_clock *clock);
+    /* A sample is due. */
+    void (*poll)(struct wall_clock *clock);
+    void (*receive)(struct wall_clock *clock, node_id from, uint8_t type, struct reader *in);
+    bool (*is_source)(const struct wall_clock *clock);
+};
+
+extern const struct clock_protocol ntp_protocol;
+extern const struct clock_protocol berkeley_protocol;
+
+void wall_clock_take_sample(struct wall_clock *clock, node_id source, struct clock_sample sample);
+
+/* How long it would go between samples: CLOCK_POLL_MAX_NS once all is well. */
+int64_t wall_clock_interval_ns(const struct wall_clock *clock);
+
+static inline void clock_put_time(struct buffer *out, int64_t time_ns)
+{
+    codec_put_u64(out, (uint64_t)time_ns);
+}
+
+static inline int64_t clock_get_time(struct reader *in)
+{
+    return (int64_t)codec_get_u64(in);
+}
+
+/* The start of an exchange. The monotonic clock is read first here and last in `clock_measure`, so
+ * a stall between the two readings widens the sample and cannot falsify it. */
+static inline struct clock_moment clock_depart(struct env *env)
+{
+    int64_t now_ns = env_real_now_ns(env);
+    return (struct clock_moment){now_ns, env_wall_ns(env)};
+}
+
+/* Its end: the other clock read `arrived_ns` when the question came, and `left_ns` when it
+ * answered. The offset is exact if both ways took as long, and at worst out by half the delay. */
+static inline struct clock_sample clock_measure(struct env *env, struct clock_moment departed,
+                                                int64_t arrived_ns, int64_t left_ns)
+{
+    int64_t returned_ns = env_wall_ns(env);
+    int64_t round_trip_ns = env_real_now_ns(env) - departed.now_ns;
+    int64_t delay_ns = MAX(round_trip_ns - (left_ns - arrived_ns), 0);
+    return (struct clock_sample){
+        .at_ns = departed.now_ns + round_trip_ns / 2,
+        .offset_ns = ((arrived_ns - departed.hardware_ns) + (left_ns - returned_ns)) / 2,
+        .radius_ns = delay_ns / 2 + CLOCK_PRECISION_NS,
+    };
+}
