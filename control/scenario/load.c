@@ -206,7 +206,8 @@ static void wake_client(void *context)
             !caller_open_running(&client->caller, load->driver, load->via, &client->random,
                                  client->id, &client->wake)) {
             client->due_ns = now_ns + RECONNECT_NS;
-        } else if (!client->uses_locks && random_chance(&client->random, 1, ODDS_OF_ASKING_TIME)) {
+        } else if (client->role == ROLE_KEYS &&
+                   random_chance(&client->random, 1, ODDS_OF_ASKING_TIME)) {
             ask(client, PATIENCE_NS, WORDS("TIME"));
         } else {
             (client->role == ROLE_LOCKS       ? use_lock
