@@ -1,0 +1,239 @@
+"""The sections that set Ringside beside other systems."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from . import resp
+from .etcd import Etcd
+from .processes import LOOPBACK, idle_share, output_of, pss_bytes
+from .redis_benchmark import Work
+from .section import Row, Section, seconds_of, started
+from .systems import Redis, RedisCluster, Ringside
+
+EVERY_SYSTEM = (Ringside, Redis, RedisCluster, Etcd)
+NODE_TIMEOUT_MS = 1000
+
+
+def measure_throughput(kind, settings):
+    keys = settings.keys
+    with started(kind(settings)) as system:
+        system.prepare(keys)
+        yield "get", system.rate(Work("get", keys))
+        yield "get_pipelined", system.rate(Work("get", keys, pipeline=16))
+        yield "set_one_client", system.rate(Work("set", keys, clients=1))
+        yield "set", system.rate(Work("set", keys))
+        yield "set_pipelined", system.rate(Work("set", keys, pipeline=16))
+    with started(kind(settings, fsync=True)) as system:
+        yield "set_fsync", system.rate(Work("set", keys))
+
+
+THROUGHPUT = Section(
+    "throughput",
+    "Throughput",
+    EVERY_SYSTEM,
+    measure_throughput,
+    (
+        Row("set", "SET, no fsync", "per_second", at_least=0.75),
+        Row("get", "GET", "per_second", at_least=0.80),
+        Row("set_pipelined", "SET, `-P 16`", "per_second", at_least=0.50),
+        Row("get_pipelined", "GET, `-P 16`", "per_second", at_least=0.65),
+        Row("set_fsync", "SET, fsync always", "per_second", at_least=0.35),
+        Row("set_one_client", "SET, one client, no fsync", "per_second", at_least=0.45),
+    ),
+    (
+        "The load is `redis-benchmark -d 100 -r {keys} -c 50` for {seconds:g} s. The keys are "
+        "written first, except for the fsync row.",
+        "Ringside: 16 nodes, through the front door's Unix socket. A write goes to three logs and "
+        "waits for two; a read waits for two copies.",
+        "Redis: one process on a Unix socket, with one copy. It keeps no log, except in the fsync "
+        "row.",
+        "Redis Cluster: 5 masters with 2 replicas each, on TCP. A write waits for the master "
+        "alone, as redis-benchmark cannot send `WAIT`, and a read asks one copy. The client goes "
+        "straight to the right master, with a thread for each. Logs are as for Redis.",
+        "etcd: 3 members on TCP. A write waits for two, and reads are linearizable. It runs with "
+        "`--unsafe-no-fsync`, except in the fsync row. The same load comes from a gRPC client in "
+        "Python, which talks to the leader and takes more of the processor than redis-benchmark.",
+    ),
+    baseline=Redis,
+)
+
+
+def measure_cost(kind, settings):
+    with kind(settings) as system:
+        yield "start", seconds_of(system.start_up)
+        pids = system.pids()
+        yield "idle_cpu", idle_share(pids, 2 * settings.seconds)
+        yield "memory_empty", pss_bytes(pids)
+        if kind in (Redis, RedisCluster):
+            yield from measure_loaded(system, settings.many_keys)
+    if kind is Ringside:
+        with started(Ringside(settings, stored=True)) as system:
+            yield from measure_loaded(system, settings.many_keys)
+
+
+def measure_loaded(system, keys):
+    system.load(keys)
+    yield "memory_loaded", pss_bytes(system.pids())
+    system.shut_down()
+    seconds = seconds_of(system.start_up)
+    system.verify(keys // 10)
+    yield "restart", seconds
+
+
+COST = Section(
+    "cost",
+    "Cost",
+    EVERY_SYSTEM,
+    measure_cost,
+    (
+        Row("start", "start to ready", "seconds", at_most=0.1),
+        Row("idle_cpu", "idle CPU, of one core", "share", at_most=0.015),
+        Row("memory_empty", "memory when empty", "bytes", at_most=40e6),
+        Row("memory_loaded", "memory, {many_keys:,} keys of 100 bytes", "bytes", at_most=550e6),
+        Row("restart", "restart with those keys", "seconds", at_most=1.5),
+    ),
+    (
+        "Figures are sums over all processes: 17 for Ringside, 1 for Redis, 15 for Redis Cluster "
+        "and 3 for etcd. Memory is PSS, which leaves out the page cache and shared memory that "
+        "was never touched.",
+        "Redis holds one copy of each key; Ringside and Redis Cluster hold three. etcd keeps its "
+        "values on disk, and is not loaded.",
+        "Ready is Ringside's ready line, Redis's first answer, an etcd leader, and for Redis "
+        "Cluster `cluster_state:ok` everywhere with every replica linked. Its node timeout is "
+        "lowered until then, which makes it form sooner than it does by default.",
+        "On a restart Ringside replays its logs, and Redis reads a snapshot that was saved "
+        "beforehand, both from the page cache. A tenth of the keys are then read back.",
+    ),
+)
+
+
+def accepts_write(address, key):
+    with contextlib.suppress(resp.Refusal):
+        return resp.call(address, "SET", key, "after") == b"OK"
+    return False
+
+
+def fail_ringside(settings, how):
+    with started(Ringside(settings)) as system:
+        system.settle()
+        leader, _ = resp.call(system.address, "LEADER")
+        for key in map(resp.key_of, itertools.count()):
+            homes = resp.call(system.address, "OWNERS", key)
+            if homes[0] == leader and 1 not in homes:
+                break
+        witness = system.node_address(1)
+        victim = next(node["pid"] for node in system.nodes() if node["id"] == leader)
+
+        def has_successor():
+            return (resp.call(witness, "LEADER") or [leader])[0] != leader
+
+        def seconds_until(condition, what):
+            system.wait_until(condition, what, 0.001)
+            return time.monotonic() - began
+
+        # Either may come first, and a write blocks.
+        with ThreadPoolExecutor() as pool:
+            began = time.monotonic()
+            os.kill(victim, how)
+            write = pool.submit(seconds_until, lambda: accepts_write(witness, key), "a write")
+            election = seconds_until(has_successor, "a new leader")
+        yield from {"write": write.result(), "leader": election}.items()
+
+
+def fail_redis_cluster(settings, how):
+    with started(RedisCluster(settings, node_timeout_ms=NODE_TIMEOUT_MS)) as system:
+        system.wait_until_agreed()
+        system.load(1000)
+        master, *replicas = system.shards[0]
+        key = resp.key_of(dict(system.shares(1000))[master.port][0])
+
+        def find_successor():
+            return next((r for r in replicas if r.call("ROLE")[0] == b"master"), None)
+
+        began = time.monotonic()
+        os.kill(master.pid, how)
+        successor = system.wait_until(find_successor, "a new master")
+        yield "leader", time.monotonic() - began
+        system.wait_until(lambda: accepts_write(successor.port, key), "a write")
+        yield "write", time.monotonic() - began
+
+
+def measure_failover(kind, settings):
+    fail = fail_ringside if kind is Ringside else fail_redis_cluster
+    for fault, how in (("kill", signal.SIGKILL), ("pause", signal.SIGSTOP)):
+        for event, seconds in fail(settings, how):
+            yield f"{fault}_{event}", seconds
+
+
+FAILOVER = Section(
+    "failover",
+    "Failover",
+    (Ringside, RedisCluster),
+    measure_failover,
+    (
+        Row("kill_write", "SIGKILL, until a write of its key succeeds", "seconds"),
+        Row("kill_leader", "SIGKILL, until it has a successor", "seconds"),
+        Row("pause_write", "SIGSTOP, until a write of its key succeeds", "seconds"),
+        Row("pause_leader", "SIGSTOP, until it has a successor", "seconds"),
+    ),
+    (
+        "The victim is Ringside's leader, which is also the key's first home, or the key's master "
+        "in Redis Cluster. Ringside's writes need no leader; Redis Cluster's wait for a promotion.",
+        "Ringside learns of a death from the kernel, which only works on one machine. SIGSTOP "
+        "leaves both to their timeouts.",
+        f"Redis Cluster runs with `cluster-node-timeout {NODE_TIMEOUT_MS}`, a fifteenth of its "
+        "default. Ringside runs with its defaults.",
+    ),
+)
+
+
+def grow_ringside(system):
+    began = time.monotonic()
+    copies = json.loads(system.command("add", "--json"))["copies"]
+    return time.monotonic() - began, copies
+
+
+def grow_redis_cluster(system):
+    system.add_shards(1)
+    system.wait_until_agreed()
+    began = time.monotonic()
+    output_of(
+        *("redis-cli", "--cluster", "rebalance", f"{LOOPBACK}:{system.shards[0][0].port}"),
+        *("--cluster-use-empty-masters", "--cluster-pipeline", 1000),
+    )
+    system.settle()
+    return time.monotonic() - began, sum(member.call("DBSIZE") for member in system.shards[-1])
+
+
+def measure_rebalance(kind, settings):
+    with started(kind(settings)) as system:
+        system.load(settings.keys)
+        seconds, copies = (grow_ringside if kind is Ringside else grow_redis_cluster)(system)
+        system.verify(settings.keys)
+    yield from {"seconds": seconds, "copies": copies, "rate": copies / seconds}.items()
+
+
+REBALANCE = Section(
+    "rebalance",
+    "Rebalancing",
+    (Ringside, RedisCluster),
+    measure_rebalance,
+    (
+        Row("seconds", "time to grow, with {keys:,} keys", "seconds"),
+        Row("copies", "copies moved", "count"),
+        Row("rate", "copies moved each second", "per_second"),
+    ),
+    (
+        "Ringside adds a 17th node, and its time includes starting it. Redis Cluster adds a sixth "
+        "master with two replicas, so more moves; its time is that of `redis-cli --cluster "
+        "rebalance` alone, which pays for each slot as well as for each key.",
+        "No clients run meanwhile. Every key is read back afterwards.",
+    ),
+)
+
+SECTIONS = (THROUGHPUT, COST, FAILOVER, REBALANCE)
