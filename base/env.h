@@ -24,6 +24,7 @@
 struct env;
 struct env_client;
 struct env_file;
+struct tracer;
 
 /* Each lane of a link is first-in first-out, and may lose messages but never doubles one. */
 enum env_lane {
@@ -104,6 +105,14 @@ struct env_handler {
     void (*destroy)(void *context);
 };
 
+/* A node's part of a causal trace; see tracer.h. */
+struct env_tracing {
+    struct tracer *tracer; /* null while tracing is off */
+    uint32_t events;
+    bool heard_chatter; /* the latest message was left out */
+    uint64_t led_epoch;
+};
+
 struct env {
     const struct env_operations *operations;
     node_id self;
@@ -114,6 +123,7 @@ struct env {
     struct timer_heap timers;
     struct timer_heap deferred;
     struct buffer outgoing;
+    struct env_tracing tracing;
 };
 
 enum {
@@ -156,6 +166,11 @@ static inline struct event env_real_event(const struct env *env, const struct ev
     struct event real = *event;
     real.until_ns = env_to_real_ns(env, event->until_ns);
     return real;
+}
+
+static inline bool env_is_traced(const struct env *env)
+{
+    return env->tracing.tracer != NULL;
 }
 
 static inline int64_t env_real_now_ns(struct env *env)

@@ -9,6 +9,7 @@
 #include "cli/password.h"
 #include "cli/run.h"
 #include "cli/seeds.h"
+#include "cli/trace.h"
 #include "control/command/words.h"
 #include "control/topology/matrix.h"
 #include "launcher/control.h"
@@ -164,6 +165,8 @@ int main(int argc, char **argv)
         return events_follow(&command, folder_name(&command));
     case COMMAND_LOCK:
         return lock_run(&command, folder_name(&command));
+    case COMMAND_TRACE:
+        return trace_run(&command, folder_name(&command));
     case COMMAND_TOPOLOGY:
         return set_topology(&command);
     case COMMAND_CLOCKS:

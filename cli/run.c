@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "control/command/config.h"
 #include "control/command/words.h"
+#include "control/trace/trace_file.h"
 #include "sim/play.h"
 
 #include <errno.h>
@@ -245,12 +246,56 @@ bool run_check_history_path(const struct command *command, struct error *error)
            error_set(error, "--history would overwrite the scenario %s; name another file", path);
 }
 
+static int play_simulated(const struct command *command, struct play play, const char *trace_path)
+{
+    struct error error;
+    struct trace_file file = {.fd = -1};
+    bool keeps_chatter = play.scenario->options.values[OPTION_TRACE_IDLE].given;
+    play.tracer = trace_path != NULL ? &file.tracer : NULL;
+    int status = trace_path != NULL && !trace_file_open(&file, trace_path, keeps_chatter, &error)
+                     ? output_complain(command->program, &error, EXIT_FAILURE)
+                 : sim_play(&play, &error) ? conclude_play(command, &play)
+                                           : output_complain(command->program, &error, EXIT_USAGE);
+    trace_file_close(&file);
+    return status;
+}
+
+/* NAME.trace in the working directory, for NAME.scenario. */
+static bool begin_trace(const struct command *command, char path[PATH_MAX], struct error *error)
+{
+    const char *name =
+        strcmp(command->operands[0], "-") == 0 ? "run" : basename(command->operands[0]);
+    const char *dot = strrchr(name, '.');
+    snprintf(path, PATH_MAX, "%.*s.trace", dot != NULL ? (int)(dot - name) : NAME_MAX, name);
+    if (!trace_file_create(path, error)) {
+        return false;
+    }
+    fprintf(stderr, "%s: tracing to %s, which '%s trace' reads\n", command->program,
+            word_quote(path).text, command->program);
+    return true;
+}
+
+static int play_scenario(const struct command *command, const struct play *play,
+                         struct launcher_options options)
+{
+    char trace_path[PATH_MAX];
+    struct error error;
+    options.trace_path = options_ask_for_trace(&play->scenario->options) ? trace_path : NULL;
+    if (options.trace_path != NULL && !begin_trace(command, trace_path, &error)) {
+        return output_complain(command->program, &error, EXIT_FAILURE);
+    }
+    return command->options.values[OPTION_SIM].given
+               ? play_simulated(command, *play, options.trace_path)
+               : play_on_processes(command, play, options);
+}
+
 int run_scenario(const struct command *command, const struct launcher_options *options)
 {
     struct scenario scenario = {0};
     struct outcome outcome = {0};
-    struct play play = {&scenario, &outcome,
-                        command->options.values[OPTION_JSON].given ? NULL : narrate, NULL};
+    struct play play = {.scenario = &scenario,
+                        .outcome = &outcome,
+                        .narrate = command->options.values[OPTION_JSON].given ? NULL : narrate};
     struct error error;
     struct message_printer printer = {{.see = print_message, .miss = print_missed},
                                       &outcome.recorder};
@@ -261,12 +306,8 @@ int run_scenario(const struct command *command, const struct launcher_options *o
     int status = EXIT_USAGE;
     if (!read_scenario(command, &scenario, &error) || !run_check_history_path(command, &error)) {
         status = output_complain(command->program, &error, EXIT_FAILURE);
-    } else if (!command->options.values[OPTION_SIM].given) {
-        status = play_on_processes(command, &play, *options);
-    } else if (sim_play(&play, &error)) {
-        status = conclude_play(command, &play);
     } else {
-        output_complain(command->program, &error, status);
+        status = play_scenario(command, &play, *options);
     }
     outcome_free(&outcome);
     scenario_free(&scenario);

@@ -12,6 +12,7 @@
 #define FOLDER_FRONT_DOOR "cluster.sock"
 #define FOLDER_CONTROL_SOCKET "control.sock"
 #define FOLDER_LOG "launcher.log"
+#define FOLDER_TRACE "cluster.trace"
 #define FOLDER_CLUSTER_FILE "cluster.json"
 
 struct folder {

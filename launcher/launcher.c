@@ -4,6 +4,7 @@
 #include "control/command/address.h"
 #include "control/command/config.h"
 #include "control/command/mover.h"
+#include "control/trace/trace_file.h"
 #include "coord/ring/hasher.h"
 #include "launcher/control_server.h"
 #include "launcher/door.h"
@@ -278,6 +279,27 @@ static bool configure(struct launcher *launcher)
     return true;
 }
 
+/* An earlier start's trace goes, so that it cannot pass for this one's. */
+static bool begin_trace(struct launcher *launcher)
+{
+    const struct launcher_options *given = &launcher->given;
+    struct supervisor *supervisor = &launcher->supervisor;
+    char *path = supervisor->trace_path;
+    supervisor->traces_chatter = given->options.values[OPTION_TRACE_IDLE].given;
+    if (given->trace_path != NULL) {
+        return realpath(given->trace_path, path) != NULL ||
+               error_set(&launcher->error, "cannot write %s: %s", given->trace_path,
+                         strerror(errno));
+    }
+    snprintf(path, sizeof supervisor->trace_path, "%s/" FOLDER_TRACE, launcher->folder.path);
+    if (options_ask_for_trace(&given->options)) {
+        return trace_file_create(path, &launcher->error);
+    }
+    trace_file_remove(path);
+    path[0] = '\0';
+    return true;
+}
+
 static bool start(struct launcher *launcher)
 {
     const struct options *options = &launcher->given.options;
@@ -313,7 +335,8 @@ static bool start(struct launcher *launcher)
     };
     launcher->boot.wake = timer_make(watch_boot, launcher);
     LIST_INSERT_HEAD(&supervisor->driver.waiters, &launcher->boot, link);
-    return open_loop(launcher) && supervisor_open(supervisor, fleet, error) &&
+    return begin_trace(launcher) && open_loop(launcher) &&
+           supervisor_open(supervisor, fleet, error) &&
            control_server_start(&launcher->control, supervisor, error) &&
            door_listen(&launcher->door, &launcher->folder, fleet.tcp_address,
                        &supervisor->front_port, error) &&

@@ -31,6 +31,8 @@ struct launcher_options {
                       void *launcher);
         void (*end)(void *context);
     } guest;
+    /* Optional: an empty trace that --trace is to fill, in place of one in the folder. */
+    const char *trace_path;
     /* As in fleet_options. */
     char *title;
     size_t title_bytes;

@@ -2,6 +2,7 @@
 
 #include "control/command/mover.h"
 #include "control/command/options.h"
+#include "control/trace/trace_file.h"
 #include "launcher/event_log.h"
 #include "launcher/lock.h"
 #include "launcher/node_stream.h"
@@ -17,6 +18,8 @@
 
 struct boot_options {
     const char *folder_path;
+    const char *trace_path;
+    bool traces_chatter;
     struct node_options node;
 };
 
@@ -202,6 +205,14 @@ static void *boot(struct env *env, const void *options, struct env_handler *hand
                   struct error *error)
 {
     const struct boot_options *own = options;
+    if (own->trace_path[0] != '\0') {
+        /* Even with no file, it must stamp its messages as its peers do. */
+        struct trace_file *file = memory_allocate(sizeof *file);
+        if (!trace_file_open(file, own->trace_path, own->traces_chatter, error)) {
+            env_log(env, EVENT_WARNING, "is left out of the trace: %s", error->text);
+        }
+        tracer_attach(&file->tracer, env);
+    }
     return lock_for_node(own->folder_path, error)
                ? node_program.start(env, &own->node, handler, error)
                : NULL;
@@ -220,6 +231,8 @@ static bool start_nodes(struct driver *driver, const struct node_set *nodes, boo
     /* A child never leaves fleet_start, so this stays on its stack. */
     struct boot_options options = {
         .folder_path = supervisor->folder->path,
+        .trace_path = supervisor->trace_path,
+        .traces_chatter = supervisor->traces_chatter,
         .node = {.config = driver->config,
                  .plan = &driver->view.plan,
                  .founding = stored->founding,

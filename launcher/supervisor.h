@@ -20,6 +20,8 @@ struct supervisor {
     struct env *env;     /* an event log's, for timers and event lines */
     const char *address; /* null without TCP */
     uint16_t front_port; /* 0 without TCP */
+    char trace_path[PATH_MAX + sizeof FOLDER_TRACE]; /* absolute, or empty for no trace */
+    bool traces_chatter;
 
     struct program program;
     struct fleet *fleet;

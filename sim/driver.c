@@ -1,5 +1,6 @@
 #include "sim/driver.h"
 
+#include "base/tracer.h"
 #include "control/command/action.h"
 #include "sim/client.h"
 #include "sim/disk.h"
@@ -30,6 +31,9 @@ static bool boot(void *context, struct env *env, struct env_handler *handler, st
 {
     struct sim_driver *sim = context;
     sim->driver.view.nodes[env->self].incarnation = env->incarnation;
+    if (sim->tracer != NULL) {
+        tracer_attach(sim->tracer, env);
+    }
     return node_create(env, &sim->node_options, handler, error) != NULL;
 }
 
@@ -244,9 +248,9 @@ static void end_founding(void *context, const struct action_result *result)
 }
 
 bool sim_driver_open(struct sim_driver *sim, const struct cluster_config *config,
-                     struct recorder *recorder, struct error *error)
+                     struct recorder *recorder, struct tracer *tracer, struct error *error)
 {
-    *sim = (struct sim_driver){.config = *config};
+    *sim = (struct sim_driver){.config = *config, .tracer = tracer};
     struct ring_options ring = cluster_config_ring(&sim->config);
     sim->node_options = (struct node_options){
         .config = &sim->config, .plan = &sim->driver.view.plan, .founding = true};

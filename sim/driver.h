@@ -8,13 +8,14 @@ struct sim_driver {
     struct driver driver;
     struct sim_world *world;
     struct message_watcher *watcher; /* or null */
+    struct tracer *tracer;           /* or null */
     struct cluster_config config;
     struct shelf shelf;
     struct node_options node_options;
 };
 
 /* Starts every node, and runs until the cluster is ready. Close the driver either way. `recorder`
- * may be null. */
+ * and `tracer` may be null. */
 bool sim_driver_open(struct sim_driver *sim, const struct cluster_config *config,
-                     struct recorder *recorder, struct error *error);
+                     struct recorder *recorder, struct tracer *tracer, struct error *error);
 void sim_driver_close(struct sim_driver *sim);

@@ -2,6 +2,7 @@
 #include "sim/internal.h"
 
 #include "base/require.h"
+#include "base/tracer.h"
 
 enum {
     /* A paused node's queue takes no message once it holds this much. */
@@ -17,12 +18,14 @@ struct packet {
     struct sim_node *receiver;
     node_id from;
     uint32_t incarnation;
+    uint32_t stamp; /* beside the bytes, so that tracing changes nothing in a run */
     size_t size;
     uint8_t bytes[];
 };
 
-static void post_packet(const struct sim_node *sender, struct sim_node *receiver,
-                        void (*deliver)(void *context), struct slice bytes, int64_t arrival_ns)
+static struct packet *post_packet(const struct sim_node *sender, struct sim_node *receiver,
+                                  void (*deliver)(void *context), struct slice bytes,
+                                  int64_t arrival_ns)
 {
     struct packet *packet = memory_allocate(sizeof *packet + bytes.size);
     *packet = (struct packet){
@@ -34,12 +37,17 @@ static void post_packet(const struct sim_node *sender, struct sim_node *receiver
     };
     memcpy(packet->bytes, bytes.data, bytes.size);
     sim_post(receiver, &packet->arrival, arrival_ns);
+    return packet;
 }
 
 static void deliver_message(void *context)
 {
     struct packet *packet = context;
     const struct env_handler *handler = &packet->receiver->handler;
+    struct env *env = &packet->receiver->env;
+    if (env_is_traced(env)) {
+        tracer_receive(env, packet->from, packet->incarnation, packet->stamp, packet->bytes[0]);
+    }
     if (handler->message != NULL) {
         handler->message(handler->context, packet->from, packet->incarnation,
                          slice_of(packet->bytes, packet->size));
@@ -90,6 +98,7 @@ void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct sl
     if (sender->muted || to == NODE_NONE || to > options->node_count) {
         return;
     }
+    uint32_t stamp = env_is_traced(env) ? tracer_send(env, to, message.data[0]) : 0;
     world->messages_sent++;
     world->messages_by_type[message.data[0]] += to != sender->id;
     sim_record(sender, SIM_HAPPENED_MESSAGE, to, message);
@@ -114,7 +123,7 @@ void sim_network_send(struct env *env, node_id to, enum env_lane lane, struct sl
     int64_t arrival_ns = sim_arrival_ns(world, verdict.delay_ns);
     int64_t *last_ns = &receiver->last_arrival_ns[sender->id][lane];
     *last_ns = MAX(*last_ns, arrival_ns);
-    post_packet(sender, receiver, deliver_message, message, *last_ns);
+    post_packet(sender, receiver, deliver_message, message, *last_ns)->stamp = stamp;
 }
 
 static void tell_of_death(const struct sim_node *dead, struct sim_node *observer)

@@ -17,7 +17,7 @@ bool sim_play(const struct play *play, struct error *error)
     }
     struct sim_driver sim;
     struct error failure;
-    if (sim_driver_open(&sim, &config, &outcome->recorder, &failure)) {
+    if (sim_driver_open(&sim, &config, &outcome->recorder, play->tracer, &failure)) {
         bool is_over = false;
         struct player *player = player_start(&sim.driver, play, set_flag, &is_over);
         sim_run_until_set(sim.world, &is_over);

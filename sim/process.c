@@ -2,6 +2,7 @@
 #include "sim/internal.h"
 
 #include "base/require.h"
+#include "base/tracer.h"
 
 /* What a true wall clock reads when the monotonic one reads zero: the start of 2025. */
 #define WALL_ORIGIN_NS (1735689600 * SECOND)
@@ -34,6 +35,9 @@ static void emit(struct env *env, const struct event *event)
     sim_record(node, SIM_HAPPENED_EVENT, event->number, event->name);
     sim_record(node, SIM_HAPPENED_EVENT, (uint64_t)event->until_ns + event->kind,
                slice_of_text(event->text != NULL ? event->text : ""));
+    if (env_is_traced(env) && !node->muted) {
+        tracer_emit(env, event);
+    }
     const struct sim_options *options = &node->world->options;
     if (options->event != NULL) {
         struct event real = env_real_event(env, event);

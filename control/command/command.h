@@ -45,6 +45,7 @@ enum command_id {
     COMMAND_RUN,
     COMMAND_SIM,
     COMMAND_CHECK,
+    COMMAND_TRACE,
     COMMAND_BENCH,
     COMMAND_HELP,
     COMMAND_LOAD,

@@ -71,6 +71,7 @@ const struct operand_spec operand_specs[OPERAND_KIND_COUNT] = {
     [OPERAND_ACCOUNT_CHANGE] = {.name = "deposit|interest"},
     [OPERAND_AMOUNT] = {.name = "AMOUNT"},
     [OPERAND_FILE] = {.name = "FILE"},
+    [OPERAND_OPTIONAL_FILE] = {"[FILE]", .is_optional = true},
     [OPERAND_MEASUREMENTS] = {"NODE=TIME...", check_measurement, .repeats = true},
     [OPERAND_DISK_STATE] = {"STATE", .check = check_disk_state},
     [OPERAND_EXPECTATION] = {"WHAT...", .repeats = true},

@@ -146,6 +146,14 @@ static bool parse_messages(const struct option_spec *spec, struct option_value *
     return watch_read_types(value->text, &(struct link_types){0}, error);
 }
 
+static bool parse_event_pair(const struct option_spec *spec, struct option_value *value,
+                             struct error *error)
+{
+    return quantity_event_pair(value->text, (node_id[2]){0}, (uint32_t[2]){0}) ||
+           error_set(error, "%s takes two events as the list names them, such as 1:40,3:17, not %s",
+                     spec->name, word_quote(value->text).text);
+}
+
 /* In thousandths, or 0 if it is malformed. */
 static uint32_t read_weight(struct slice text)
 {
@@ -238,6 +246,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                    .help = "the nodes' loop; epoll where io_uring is refused"},
     [OPTION_TRANSPORT] = {"--transport", CHOICE("shm|socket"), .fallback = "shm",
                           .help = "what carries messages between nodes"},
+    [OPTION_TRACE] = {"--trace", .help = "record a causal trace of the nodes' events"},
+    [OPTION_TRACE_IDLE] = {"--trace-idle", .help = "the same, with probes and heartbeats too"},
     [OPTION_PORT] = {"--port", NUMBER("P", 0, UINT16_MAX),
                      .help = "also listen on TCP port P, node i on P+i; 0 picks free ports"},
     [OPTION_BIND] = {"--bind", .operand = "ADDRESS", .parse = address_parse_option,
@@ -293,6 +303,13 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_MESSAGES] =
         {"--messages", .operand = "NAME,...", .parse = parse_messages,
          .help = "show messages: membership, election, mutex, order, store, clock, or types"},
+    [OPTION_FORMAT] = {"--format", CHOICE("list|shiviz|perfetto"), .fallback = "list",
+                       .help = "whom it is for"},
+    [OPTION_SINCE] = {"--since", DURATION, .help = "begin this long after the first event"},
+    [OPTION_EVENTS] = {"--events", NUMBER("N", 1, UINT32_MAX), .fallback = "100000",
+                       .help = "stop after this many"},
+    [OPTION_COMPARE] = {"--compare", .operand = "A,B", .parse = parse_event_pair,
+                        .help = "say whether two events are ordered, as in 1:40,3:17"},
     [OPTION_JSON] = {"--json", .help = "print JSON"},
     [OPTION_DIR] = {"--dir", .operand = "DIR", .parse = option_parse_path,
                     .fallback = "cluster-data",
@@ -329,6 +346,11 @@ struct options options_default(void)
         options.values[id] = option_default(&option_specs[id]);
     }
     return options;
+}
+
+bool options_ask_for_trace(const struct options *options)
+{
+    return options->values[OPTION_TRACE].given || options->values[OPTION_TRACE_IDLE].given;
 }
 
 bool options_chose(const struct options *options, enum option_id id, const char *choice)

@@ -26,6 +26,8 @@ enum option_id {
     OPTION_SEED,
     OPTION_IO,
     OPTION_TRANSPORT,
+    OPTION_TRACE,
+    OPTION_TRACE_IDLE,
     OPTION_PORT,
     OPTION_BIND,
     OPTION_PASSWORD_FILE,
@@ -60,6 +62,10 @@ enum option_id {
     OPTION_WAIT,
     OPTION_VIA,
     OPTION_MESSAGES,
+    OPTION_FORMAT,
+    OPTION_SINCE,
+    OPTION_EVENTS,
+    OPTION_COMPARE,
     OPTION_JSON,
     OPTION_DIR,
     OPTION_HELP,
@@ -137,6 +143,8 @@ void options_overlay(struct options *options, const struct options *later, optio
 void options_format(struct buffer *out, const struct options *options, option_set chosen);
 
 bool options_chose(const struct options *options, enum option_id id, const char *choice);
+
+bool options_ask_for_trace(const struct options *options);
 
 /* Reads "1,1,2.5" into at most NODE_ID_MAX weights. Returns how many, or 0 if it is malformed. */
 unsigned options_read_weights(const char *text, uint32_t *weights);

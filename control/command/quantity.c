@@ -69,6 +69,25 @@ bool quantity_measurement(const char *text, node_id *id, int64_t *round_trip_ns)
     return is_sound && number > 0 && *round_trip_ns > 0;
 }
 
+bool quantity_event_pair(const char *text, node_id nodes[2], uint32_t positions[2])
+{
+    struct slice rest = slice_of_text(text);
+    for (size_t i = 0; i < 2; i++) {
+        struct slice event;
+        struct slice node;
+        uint64_t id = 0;
+        uint64_t position = 0;
+        if (word_split(&rest, ',', &event) != (i == 0) || !word_split(&event, ':', &node) ||
+            !word_to_number(node, NODE_ID_MAX, &id) ||
+            !word_to_number(event, UINT32_MAX, &position)) {
+            return false;
+        }
+        nodes[i] = (node_id)id;
+        positions[i] = (uint32_t)position;
+    }
+    return true;
+}
+
 bool quantity_range(const char *text, uint64_t *first, uint64_t *last)
 {
     struct slice end = slice_of_text(text);

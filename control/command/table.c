@@ -44,6 +44,24 @@ static bool check_run(const struct command *command, struct error *error)
            error_set(error, "--json prints only the result, so it does not go with --messages");
 }
 
+static bool check_trace(const struct command *command, struct error *error)
+{
+    static const enum option_id clashes[][2] = {
+        {OPTION_JSON, OPTION_FORMAT},
+        {OPTION_COMPARE, OPTION_FORMAT},
+        {OPTION_COMPARE, OPTION_SINCE},
+        {OPTION_COMPARE, OPTION_EVENTS},
+    };
+    const struct option_value *values = command->options.values;
+    for (size_t i = 0; i < COUNT_OF(clashes); i++) {
+        if (values[clashes[i][0]].given && values[clashes[i][1]].given) {
+            return error_set(error, "%s does not go with %s", option_specs[clashes[i][0]].name,
+                             option_specs[clashes[i][1]].name);
+        }
+    }
+    return true;
+}
+
 const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_FOREGROUND] = {"", .options = OPTIONS_OF_START | TAKES(DIR) | TAKES(VERSION),
                             .summary = "run a cluster in the foreground; Ctrl-C stops it"},
@@ -177,7 +195,8 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                                  "that fails, it is stopped before the lease ends."},
     [COMMAND_RUN] = {"run", .operands = {OPERAND_FILE}, .check = check_run,
                      .options = TAKES(SIM) | TAKES(HISTORY) | TAKES(MESSAGES) | TAKES(JSON) |
-                                OPTIONS_OF_NODES | TAKES(IO) | TAKES(TRANSPORT),
+                                OPTIONS_OF_NODES | TAKES(IO) | TAKES(TRANSPORT) | TAKES(TRACE) |
+                                TAKES(TRACE_IDLE),
                      .summary = "play a scenario on a temporary cluster, and check what happened",
                      .details =
                          "FILE has one command a line. Options given here replace those of its "
@@ -194,6 +213,12 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_CHECK] = {"check", .operands = {OPERAND_FILE}, .options = TAKES(JSON),
                        .summary = "judge a history that --history wrote",
                        .details = "Exits with 1 if a promise is broken."},
+    [COMMAND_TRACE] = {"trace", .operands = {OPERAND_OPTIONAL_FILE}, .check = check_trace,
+                       .options = TAKES(FORMAT) | TAKES(SINCE) | TAKES(EVENTS) | TAKES(COMPARE) |
+                                  TAKES(JSON) | TAKES(DIR),
+                       .summary = "list or export a causal trace, or compare two of its events",
+                       .details = "It reads the trace of a cluster that was started with --trace, "
+                                  "running or stopped,\nor the FILE that 'run --trace' wrote."},
     [COMMAND_BENCH] = {"bench", .operands = {OPERAND_BENCHMARK}, .summary = "run a benchmark"},
     [COMMAND_HELP] = {"help", .operands = {OPERAND_TOPIC}, .summary = "explain a command"},
 

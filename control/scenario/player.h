@@ -19,6 +19,8 @@ struct play {
                     const struct action_result *result, int64_t time_ns);
     /* Optional: is shown the messages from the first line to the end of the last. */
     struct message_watcher *watcher;
+    /* Optional, in the simulator: is given the nodes' events from their start. */
+    struct tracer *tracer;
 };
 
 struct player;

@@ -1,5 +1,6 @@
 #include "node/io/host.h"
 
+#include "base/tracer.h"
 #include "node/io/clients.h"
 #include "node/io/clock.h"
 #include "node/io/files.h"
@@ -108,6 +109,9 @@ static int remove_file(struct env *env, const char *name)
 
 static void emit(struct env *env, const struct event *event)
 {
+    if (env_is_traced(env)) {
+        tracer_emit(env, event);
+    }
     struct event real = env_real_event(env, event);
     journal_emit(&host_of(env)->journal, &real);
 }

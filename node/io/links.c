@@ -1,6 +1,7 @@
 #include "node/io/links.h"
 
 #include "base/require.h"
+#include "base/tracer.h"
 #include "node/io/deaths.h"
 
 enum {
@@ -20,9 +21,32 @@ const struct link_faults *links_faults(struct links *links)
     return links->faults;
 }
 
+/* While tracing is on, every message between nodes ends with its stamp. */
+static struct slice add_stamp(struct links *links, node_id to, struct slice message)
+{
+    buffer_clear(&links->stamped);
+    buffer_append(&links->stamped, message);
+    codec_put_u32(&links->stamped, tracer_send(links->delays.env, to, message.data[0]));
+    return buffer_slice(&links->stamped);
+}
+
+static struct slice take_stamp(struct links *links, struct peer from, struct slice message)
+{
+    REQUIRE(message.size > sizeof(uint32_t));
+    size_t size = message.size - sizeof(uint32_t);
+    struct reader in = codec_reader(slice_after(message, size));
+    tracer_receive(links->delays.env, from.id, from.incarnation, codec_get_u32(&in),
+                   message.data[0]);
+    return slice_prefix(message, size);
+}
+
 static void deliver(void *context, struct peer from, struct slice message)
 {
-    const struct env_handler *handler = ((struct links *)context)->handler;
+    struct links *links = context;
+    const struct env_handler *handler = links->handler;
+    if (env_is_traced(links->delays.env) && from.id != links->setup->id) {
+        message = take_stamp(links, from, message);
+    }
     if (handler != NULL) {
         handler->message(handler->context, from.id, from.incarnation, message);
     }
@@ -60,6 +84,9 @@ void links_send(struct links *links, node_id to, enum env_lane lane, struct slic
             codec_put_bytes(&links->to_self, message);
         }
         return;
+    }
+    if (env_is_traced(links->delays.env)) {
+        message = add_stamp(links, to, message);
     }
     _Atomic uint64_t *sent = &segment_node(&setup->segment, setup->id)->sent[message.data[0]];
     /* It is the only writer, so this needs no locked instruction. */

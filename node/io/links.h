@@ -18,6 +18,7 @@ struct links {
     struct ring_lanes rings;
     struct socket_lanes sockets;
     struct buffer to_self;
+    struct buffer stamped;
     struct buffer from_self;
 
     struct loop_source deaths;

@@ -1,5 +1,7 @@
 #include "node/resp/command.h"
 
+#include "base/tracer.h"
+
 _Static_assert((int)RESP_ARGUMENT_BYTES_MAX == (int)DYNAMO_VALUE_BYTES_MAX,
                "the parser enforces the limit on values");
 _Static_assert((int)LOCKS_NAME_BYTES_MAX == (int)DYNAMO_KEY_BYTES_MAX,
@@ -199,6 +201,10 @@ void resp_command_dispatch(struct resp_session *session)
     };
     if (resolve(&call) && check_arity(&call) && check_state(&call) && check_keys(&call)) {
         session->server->commands_processed++;
+        if (env_is_traced(call.server->env)) {
+            tracer_request(call.server->env, session->id, call.command->name,
+                           key_count(&call) > 0 ? &call.arguments[1] : NULL);
+        }
         call.command->run(&call);
     }
     session->fell_short |=

@@ -7,6 +7,7 @@
  */
 #include "node/resp/session.h"
 
+#include "base/tracer.h"
 #include "node/resp/command.h"
 
 #include <inttypes.h>
@@ -119,6 +120,9 @@ static void send_output(struct resp_session *session)
     struct env *env = session->server->env;
     struct buffer *output = &session->pipeline.output.bytes;
     if (session->client != NULL && output->size > 0) {
+        if (env_is_traced(env)) {
+            tracer_reply(env, session->id);
+        }
         env->operations->client_write(env, session->client, buffer_slice(output));
     }
     buffer_clear(output);

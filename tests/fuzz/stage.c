@@ -45,7 +45,7 @@ struct stage *stage_open(const struct cluster_config *config)
 {
     struct stage *stage = memory_zeroed(1, sizeof *stage);
     struct error error;
-    REQUIRE(sim_driver_open(&stage->sim, config, &stage->outcome.recorder, &error));
+    REQUIRE(sim_driver_open(&stage->sim, config, &stage->outcome.recorder, NULL, &error));
     return stage;
 }
 

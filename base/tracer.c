@@ -1,0 +1,125 @@
+#include "base/tracer.h"
+
+#include <inttypes.h>
+
+enum {
+    NAME_BYTES_SHOWN = 100
+};
+
+static struct buffer *begin_line(struct env *env, enum trace_kind kind, node_id peer,
+                                 uint32_t incarnation, uint32_t stamp)
+{
+    struct buffer *line = &env->tracing.tracer->line;
+    buffer_clear(line);
+    buffer_printf(line, "\t%" PRId64 " %u %u %u %c %u %u %u ", env_real_now_ns(env), env->self,
+                  env->incarnation, ++env->tracing.events, kind, peer, incarnation, stamp);
+    return line;
+}
+
+static struct buffer *begin_local(struct env *env)
+{
+    return begin_line(env, TRACE_LOCAL, NODE_NONE, 0, 0);
+}
+
+static void end_line(struct env *env)
+{
+    struct tracer *tracer = env->tracing.tracer;
+    struct buffer *line = &tracer->line;
+    for (size_t i = 1; i < line->size; i++) {
+        line->data[i] = line->data[i] >= ' ' && line->data[i] <= '~' ? line->data[i] : '?';
+    }
+    buffer_append_text(line, "\n");
+    if (!tracer->is_closed) {
+        tracer->write(tracer, env, buffer_slice(line));
+    }
+}
+
+static void append_name(struct buffer *line, struct slice name)
+{
+    buffer_append_text(line, " '");
+    buffer_append_printable(line, slice_prefix(name, NAME_BYTES_SHOWN));
+    buffer_append_text(line, name.size > NAME_BYTES_SHOWN ? "'..." : "'");
+}
+
+void tracer_attach(struct tracer *tracer, struct env *env)
+{
+    env->tracing = (struct env_tracing){.tracer = tracer};
+    buffer_printf(begin_local(env), "starts as incarnation %u", env->incarnation);
+    end_line(env);
+}
+
+uint32_t tracer_send(struct env *env, node_id to, uint8_t type)
+{
+    const struct tracer *tracer = env->tracing.tracer;
+    enum trace_treatment treatment = tracer->treatments[type];
+    if (tracer->is_closed || to == env->self || treatment == TRACE_SKIP ||
+        (treatment == TRACE_ECHO && env->tracing.heard_chatter)) {
+        return 0;
+    }
+    buffer_printf(begin_line(env, TRACE_SEND, to, 0, 0), "sends %s to %u", tracer->names[type], to);
+    uint32_t stamp = env->tracing.events;
+    end_line(env);
+    return stamp;
+}
+
+void tracer_receive(struct env *env, node_id from, uint32_t incarnation, uint32_t stamp,
+                    uint8_t type)
+{
+    env->tracing.heard_chatter = stamp == 0 && from != env->self;
+    if (stamp != 0) {
+        buffer_printf(begin_line(env, TRACE_RECEIVE, from, incarnation, stamp),
+                      "receives %s from %u", env->tracing.tracer->names[type], from);
+        end_line(env);
+    }
+}
+
+/* Not the renewals of its lease. */
+static void trace_leadership(struct env *env, const struct event *event)
+{
+    uint64_t epoch = event->until_ns > env_now_ns(env) ? event->number : 0;
+    if (epoch != env->tracing.led_epoch) {
+        env->tracing.led_epoch = epoch;
+        buffer_printf(begin_local(env), "%s in epoch %" PRIu64,
+                      epoch != 0 ? "leads" : "stops leading", event->number);
+        end_line(env);
+    }
+}
+
+static void trace_grant(struct env *env, const struct event *event)
+{
+    struct buffer *line = begin_local(env);
+    buffer_append_text(line, event->kind == EVENT_LOCK_GRANTED   ? "grants lock"
+                             : event->until_ns > env_now_ns(env) ? "renews lock"
+                                                                 : "releases lock");
+    append_name(line, event->name);
+    buffer_printf(line, " with fence %" PRIu64, event->number);
+    end_line(env);
+}
+
+void tracer_emit(struct env *env, const struct event *event)
+{
+    if (event->kind == EVENT_LEADERSHIP) {
+        trace_leadership(env, event);
+    } else if (event->kind == EVENT_LOCK_GRANTED || event->kind == EVENT_LOCK_CHANGED) {
+        trace_grant(env, event);
+    } else if (event->kind <= EVENT_WARNING) {
+        buffer_append_text(begin_local(env), event->text);
+        end_line(env);
+    }
+}
+
+void tracer_request(struct env *env, uint64_t client, const char *command, const struct slice *key)
+{
+    struct buffer *line = begin_local(env);
+    buffer_printf(line, "client %" PRIu64 " asks %s", client, command);
+    if (key != NULL) {
+        append_name(line, *key);
+    }
+    end_line(env);
+}
+
+void tracer_reply(struct env *env, uint64_t client)
+{
+    buffer_printf(begin_local(env), "replies to client %" PRIu64, client);
+    end_line(env);
+}

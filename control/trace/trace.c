@@ -1,0 +1,93 @@
+#include "control/trace/trace.h"
+
+void trace_free(struct trace *trace)
+{
+    buffer_free(&trace->bytes);
+    ARRAY_FREE(&trace->events);
+}
+
+const char *trace_text(const struct trace *trace, const struct trace_event *event)
+{
+    return (const char *)trace->bytes.data + event->text;
+}
+
+uint32_t trace_find(const struct trace *trace, node_id node, uint32_t position)
+{
+    for (uint32_t i = 0; i < trace->events.count; i++) {
+        if (trace->events.items[i].node == node && trace->events.items[i].position == position) {
+            return i;
+        }
+    }
+    return TRACE_NONE;
+}
+
+bool trace_is_paired(struct trace_window window, const struct trace_event *event)
+{
+    return event->other_end >= window.first && event->other_end < window.end;
+}
+
+/* All that a node sends between two receives shares one, each send keeping its own count. */
+struct clock {
+    size_t holders;
+    uint32_t counts[];
+};
+
+struct message {
+    struct clock *clock;
+    uint32_t count;
+};
+
+static void release(struct clock *clock)
+{
+    if (--clock->holders == 0) {
+        free(clock);
+    }
+}
+
+static void merge(struct clock **own, struct message message, node_id from, size_t width)
+{
+    if ((*own)->holders > 1) {
+        (*own)->holders--;
+        *own = memory_copy(*own, sizeof **own + width * sizeof(uint32_t));
+        (*own)->holders = 1;
+    }
+    for (size_t id = 0; id < width; id++) {
+        uint32_t count = id == from ? message.count : message.clock->counts[id];
+        (*own)->counts[id] = MAX((*own)->counts[id], count);
+    }
+}
+
+void trace_walk(struct trace_window window,
+                void (*visit)(void *context, const struct trace_event *event,
+                              const uint32_t *clock),
+                void *context)
+{
+    const struct trace_event *events = window.trace->events.items;
+    size_t width = window.trace->highest_node + 1U;
+    struct clock *clocks[NODE_ID_MAX + 1] = {0};
+    for (size_t id = 0; id < width; id++) {
+        clocks[id] = memory_zeroed(1, sizeof(struct clock) + width * sizeof(uint32_t));
+        clocks[id]->holders = 1;
+    }
+    struct message *messages = memory_zeroed(window.end - window.first + 1, sizeof *messages);
+    for (uint32_t i = window.first; i < window.end; i++) {
+        const struct trace_event *event = &events[i];
+        struct clock **own = &clocks[event->node];
+        bool is_paired = trace_is_paired(window, event);
+        if (is_paired && event->kind == TRACE_RECEIVE) {
+            struct message message = messages[event->other_end - window.first];
+            merge(own, message, events[event->other_end].node, width);
+            release(message.clock);
+        }
+        uint32_t count = ++(*own)->counts[event->node];
+        if (is_paired && event->kind == TRACE_SEND) {
+            (*own)->holders++;
+            messages[i - window.first] = (struct message){*own, count};
+        }
+        visit(context, event, (*own)->counts);
+    }
+    free(messages);
+    for (size_t id = 0; id < width; id++) {
+        release(clocks[id]);
+    }
+}
