@@ -61,7 +61,12 @@ int foreground_wait(pid_t child)
 int foreground_complain(const char *program, const char *const *words)
 {
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    fprintf(stderr, "%s: cannot run %s: %s\n", program, words[0], strerror(errno));
+    const char *remedy = errno == EACCES   ? "; make it executable, or name its interpreter first"
+                         : errno != ENOENT ? ""
+                         : strchr(words[0], ' ') != NULL
+                             ? "; leave out the quotes, or put sh -c in front of them"
+                             : "; check the name, and write ./NAME for a program in this folder";
+    fprintf(stderr, "%s: cannot run %s: %s%s\n", program, words[0], strerror(errno), remedy);
     return status;
 }
 

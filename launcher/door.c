@@ -8,12 +8,34 @@
 #include <unistd.h>
 
 #define RETRY_NS (5 * MILLISECOND)
+#define LINGER_NS (5 * SECOND)
 /* This port may have been a node's in a cluster that was killed a moment ago. */
 #define PORT_PATIENCE_NS SECOND
 
-static const char nobody_home[] = "-UNAVAILABLE every node is dead or paused\r\n";
+static const char nobody_home[] =
+    "-UNAVAILABLE every node is dead or paused; restart or resume one\r\n";
 
-/* False if the connection must wait. */
+static void close_refused(void *context)
+{
+    struct door *door = context;
+    while (door->refused_count > 0) {
+        close(door->refused[--door->refused_count]);
+    }
+}
+
+static void refuse(struct door *door, int connection)
+{
+    send(connection, nobody_home, strlen(nobody_home), MSG_DONTWAIT | MSG_NOSIGNAL);
+    shutdown(connection, SHUT_WR);
+    if (door->refused_count == DOOR_REFUSED_MAX) {
+        close(door->refused[0]);
+        memmove(door->refused, door->refused + 1, --door->refused_count * sizeof *door->refused);
+    }
+    door->refused[door->refused_count++] = connection;
+    env_start_timer(door->supervisor->env, &door->linger, LINGER_NS);
+}
+
+/* False if the connection must wait. Otherwise it is no longer the caller's. */
 static bool place(struct door *door, int connection)
 {
     const struct cluster_view *view = &door->supervisor->driver.view;
@@ -28,11 +50,12 @@ static bool place(struct door *door, int connection)
         const struct node_view *node = &view->nodes[id];
         if (node->started && fleet_hand_over(door->supervisor->fleet, id, connection)) {
             door->last_served = id;
+            close(connection);
             return true;
         }
     }
     if (!anybody_up) {
-        send(connection, nobody_home, strlen(nobody_home), MSG_DONTWAIT | MSG_NOSIGNAL);
+        refuse(door, connection);
     }
     return !anybody_up;
 }
@@ -42,7 +65,7 @@ static void place_waiting(void *context)
     struct door *door = context;
     supervisor_observe(door->supervisor);
     while (door->waiting.count > 0 && place(door, door->waiting.items[door->waiting.count - 1])) {
-        close(door->waiting.items[--door->waiting.count]);
+        door->waiting.count--;
     }
     bool held_up = door->waiting.count > 0;
     if (held_up) {
@@ -79,7 +102,8 @@ static const char *remedy_for(int failure)
 bool door_listen(struct door *door, const struct folder *folder, const char *tcp_address,
                  uint16_t *port, struct error *error)
 {
-    *door = (struct door){.retry = timer_make(place_waiting, door)};
+    *door = (struct door){.retry = timer_make(place_waiting, door),
+                          .linger = timer_make(close_refused, door)};
     int listener = sockets_listen_unix(folder->fd, FOLDER_FRONT_DOOR);
     if (listener < 0) {
         return error_set(error, "cannot listen on %s/" FOLDER_FRONT_DOOR ": %s", folder->name,

@@ -5,7 +5,8 @@
 #include "node/io/listener.h"
 
 enum {
-    DOOR_LISTENERS_MAX = 2
+    DOOR_LISTENERS_MAX = 2,
+    DOOR_REFUSED_MAX = 4,
 };
 
 struct door {
@@ -17,6 +18,11 @@ struct door {
     /* Connections that wait for a busy node to have room. */
     ARRAY(int) waiting;
     struct timer retry;
+    /* The latest that were turned away, oldest first. They stay open a while, or a client that
+     * sent its request after the refusal would die of SIGPIPE, and never see it. */
+    int refused[DOOR_REFUSED_MAX];
+    size_t refused_count;
+    struct timer linger;
 };
 
 /* Takes the addresses; clients queue until door_open. `tcp_address` may be null, and a `*port` of

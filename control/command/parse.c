@@ -3,6 +3,7 @@
 #include "control/command/words.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -16,7 +17,8 @@ struct parser {
 /* Adds where to look to the error in hand. */
 static bool point_to_help(const struct parser *parser)
 {
-    const char *name = command_specs[parser->command->id].name;
+    enum command_id id = parser->command->id;
+    const char *name = id != COMMAND_HELP ? command_specs[id].name : "";
     const char *sub = parser->subcommand != NULL ? parser->subcommand->name : "";
     return error_set(parser->error, "%s; see '%s%s%s%s%s --help'", parser->error->text,
                      parser->command->program, name[0] != '\0' ? " " : "", name,
@@ -38,7 +40,50 @@ static bool refuse_operands(const struct parser *parser)
     command_synopsis(&synopsis, parser->command->program, parser->command->id);
     error_set(parser->error, "%s; usage: %s", parser->error->text, buffer_text(&synopsis));
     buffer_free(&synopsis);
-    return false;
+    return point_to_help(parser);
+}
+
+/* Says what was probably meant, if the command and the word tell. */
+static bool refuse_extra_word(const struct parser *parser, const char *word)
+{
+    const struct command *command = parser->command;
+    struct error *error = parser->error;
+    enum operand_kind last = command->operand_count > 0
+                                 ? command_operand_kind(command->id, command->operand_count - 1)
+                                 : OPERAND_END;
+    bool is_number = word_to_number(slice_of_text(word), UINT32_MAX, &(uint64_t){0});
+    error_set(error, "%s is one word too many", word_quote(word).text);
+    if (is_number && command->id == COMMAND_START) {
+        return error_set(error, "%s; did you mean 'start -n %s', or 'restart %s' for a dead node?",
+                         error->text, word, word);
+    }
+    if (is_number && (command->id == COMMAND_ADD || command->id == COMMAND_SIM)) {
+        return error_set(error, "%s; did you mean '%s %s'?", error->text,
+                         command->id == COMMAND_ADD ? "--count" : "--seed", word);
+    }
+    if (is_number && last == OPERAND_NODES) {
+        return error_set(error, "%s; join nodes with commas, as in 1,2", error->text);
+    }
+    if (last == OPERAND_KEY || last == OPERAND_VALUE) {
+        error_set(error, "%s; put quotes around text with spaces", error->text);
+    }
+    return refuse_operands(parser);
+}
+
+/* The command that does what the word does in other tools, or null. */
+static const char *find_synonym(const char *word)
+{
+    static const char *const pairs[][2] = {
+        {"set", "put"},   {"delete", "del"},  {"leader", "status"},
+        {"ls", "status"}, {"ps", "status"},   {"up", "start"},
+        {"down", "stop"}, {"logs", "events"}, {"version", "--version"},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        if (strcasecmp(word, pairs[i][0]) == 0) {
+            return pairs[i][1];
+        }
+    }
+    return fnmatch("*.scenario", word, 0) == 0 ? "run FILE" : NULL;
 }
 
 static bool find_command(const struct parser *parser, const char *word, enum command_id *found)
@@ -55,6 +100,8 @@ static bool find_command(const struct parser *parser, const char *word, enum com
     if (word_to_number(slice_of_text(word), NODE_ID_MAX, &size)) {
         return error_set(parser->error, "unknown command '%s'; did you mean '-n %s'?", word, word);
     }
+    const char *synonym = find_synonym(word);
+    guess.best = synonym != NULL ? synonym : guess.best;
     return refuse_unknown(parser, "command", &guess);
 }
 
@@ -125,8 +172,7 @@ static bool take_operand(struct parser *parser, const char *word)
     }
     enum operand_kind kind = command_operand_kind(command->id, command->operand_count);
     if (kind == OPERAND_END || command->operand_count == COMMAND_OPERANDS_MAX) {
-        error_set(parser->error, "%s is one word too many", word_quote(word).text);
-        return refuse_operands(parser);
+        return refuse_extra_word(parser, word);
     }
     command->operands[command->operand_count++] = word;
     if (kind == OPERAND_PROGRAM || kind == OPERAND_BENCHMARK) {

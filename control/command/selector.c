@@ -69,10 +69,11 @@ static bool find_leader(const struct cluster_view *view, struct node_set *nodes,
 {
     *nodes = view_leaders(view);
     return node_set_count(nodes) == 1 ||
-           error_set(
-               error,
-               "there is %s leader at the moment; wait for the election, or name a node by its id",
-               node_set_is_empty(nodes) ? "no" : "more than one");
+           error_set(error, "there is %s",
+                     node_set_is_empty(nodes)
+                         ? "no leader at the moment; 'wait' for the election, or 'reset' if a "
+                           "majority is down or cut off"
+                         : "more than one leader at the moment; name a node by its id");
 }
 
 static bool add_member(struct node_set *nodes, const json_t *lock, const char *member)
@@ -101,7 +102,8 @@ bool selector_resolve(const struct selector *selector, const struct cluster_view
         break;
     case SELECTOR_HOLDER:
         return add_member(nodes, lock, "holder") ||
-               error_set(error, "nobody holds the lock %s at the moment",
+               error_set(error,
+                         "nobody holds the lock %s at the moment; 'status' lists those in use",
                          word_quote(selector->name).text);
     case SELECTOR_TOKEN:
         /* A token that nobody wants rests with the leader. */

@@ -233,7 +233,9 @@ static bool open_listeners(struct fleet *fleet, node_id id, struct error *error)
             address, &member->port,
             fleet_incarnation(fleet, id) == 0 ? FIRST_BIND_PATIENCE_NS : REBIND_PATIENCE_NS);
         if (member->tcp_listener < 0) {
-            return error_set(error, "node %u cannot listen on %s port %u: %s; choose another port",
+            return error_set(error,
+                             "node %u cannot listen on %s port %u: %s; node i needs --port plus i, "
+                             "so choose another --port, or --port 0 for free ones",
                              id, address, member->port, strerror(errno));
         }
     }

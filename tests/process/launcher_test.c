@@ -157,9 +157,14 @@ TEST(the_front_door_takes_running_nodes_in_turn)
         CHECK_EQUAL(node_behind(cluster_connect(cluster, FRONT_DOOR)), order[i]);
     }
     cluster_do(cluster, "kill", "1,3,5");
-    char reply[64] = "";
-    CHECK(read(cluster_connect(cluster, FRONT_DOOR)->fd, reply, sizeof reply - 1) > 0);
-    CHECK_CONTAINS(reply, "-UNAVAILABLE");
+    for (int i = 0; i < 10; i++) {
+        char reply[128] = "";
+        int refused = cluster_connect(cluster, FRONT_DOOR)->fd;
+        CHECK(read(refused, reply, sizeof reply - 1) > 0);
+        CHECK_CONTAINS(reply, "-UNAVAILABLE");
+        CHECK_EQUAL(read(refused, reply, 1), 0);
+        CHECK_EQUAL(write(refused, "PING\r\n", 6), 6); /* a late request raises no SIGPIPE */
+    }
 }
 
 TEST(addresses_refuse_while_a_node_is_dead_and_come_back_with_it)
