@@ -45,6 +45,24 @@ TEST(node_redis_works_and_reconnects)
     check_script("node", CLIENTS "node_redis.js");
 }
 
+TEST(the_cart_example_passes_its_tests)
+{
+    const char *script = RINGSIDE_SOURCE_DIR "/examples/cart/test_cart.py";
+    setenv("RINGSIDE", RINGSIDE_PROGRAM, 1);
+    struct run *run =
+        cluster_spawn(cluster_create(), "exec", "-n", "6", "--", "/usr/bin/python3", "-B", script);
+    run_succeed(run);
+    CHECK_CONTAINS(run->err, "Ran 2 tests");
+}
+
+TEST(the_worker_example_passes_its_tests)
+{
+    const char *script = RINGSIDE_SOURCE_DIR "/examples/worker/worker.test.js";
+    setenv("NODE_PATH", RINGSIDE_NODE_MODULES, 1);
+    CHECK_CONTAINS(cluster_do(cluster_create(), "exec", "-n", "3", "--", "node", script),
+                   " pass 2\n");
+}
+
 TEST(redis_cli_pipes_before_and_after_a_kill)
 {
     const char *out =
