@@ -43,6 +43,8 @@ add_executable(ringside cli/main.c)
 target_compile_options(ringside PRIVATE ${STRICT_WARNINGS})
 target_link_libraries(ringside PRIVATE ringside_core)
 
+add_subdirectory(packaging)
+
 if(RINGSIDE_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -27,15 +27,32 @@ enum {
     OUTPUT_COUNT,
 };
 
-enum {
-    OWN_OPTIONS_MAX = 32
-};
-
 static const struct option_spec output_options[OUTPUT_COUNT] = {
     [OUTPUT_CSV] = {"--csv", .help = "print CSV"},
     [OUTPUT_PLOT] = {"--plot", .operand = "FILE.svg", .parse = option_parse_svg_path,
                      .help = "also draw charts in this file"},
 };
+
+const struct benchmark *bench_at(size_t index)
+{
+    return index < COUNT_OF(benchmarks) ? benchmarks[index] : NULL;
+}
+
+struct subcommand bench_subcommand(const struct benchmark *benchmark, struct bench_options *room)
+{
+    REQUIRE(benchmark->option_count + OUTPUT_COUNT <= BENCH_OPTIONS_MAX);
+    for (size_t i = 0; i < benchmark->option_count; i++) {
+        room->specs[i] = benchmark->options[i];
+    }
+    memcpy(room->specs + benchmark->option_count, output_options, sizeof output_options);
+    return (struct subcommand){
+        .name = benchmark->name,
+        .specs = room->specs,
+        .values = room->values,
+        .count = benchmark->option_count + OUTPUT_COUNT,
+        .shared = benchmark->shared | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_HELP),
+    };
+}
 
 void bench_list(struct buffer *out, const char *program)
 {
@@ -144,20 +161,8 @@ enum bench_outcome bench_run(const struct command *command, struct buffer *out, 
     if (benchmark == NULL) {
         return BENCH_MISUSED;
     }
-    REQUIRE(benchmark->option_count <= OWN_OPTIONS_MAX);
-    struct option_spec specs[OWN_OPTIONS_MAX + OUTPUT_COUNT];
-    struct option_value values[OWN_OPTIONS_MAX + OUTPUT_COUNT];
-    for (size_t i = 0; i < benchmark->option_count; i++) {
-        specs[i] = benchmark->options[i];
-    }
-    memcpy(specs + benchmark->option_count, output_options, sizeof output_options);
-    struct subcommand subcommand = {
-        .name = benchmark->name,
-        .specs = specs,
-        .values = values,
-        .count = benchmark->option_count + OUTPUT_COUNT,
-        .shared = benchmark->shared | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_HELP),
-    };
+    struct bench_options room;
+    struct subcommand subcommand = bench_subcommand(benchmark, &room);
     struct command parsed = *command;
     if (!subcommand_parse(&parsed, &subcommand, error)) {
         return BENCH_MISUSED;
@@ -166,6 +171,6 @@ enum bench_outcome bench_run(const struct command *command, struct buffer *out, 
         write_help(out, command->program, benchmark, &subcommand);
         return BENCH_DONE;
     }
-    return measure(benchmark, &(struct bench_call){command->program, &parsed.options, values}, out,
-                   error);
+    return measure(benchmark, &(struct bench_call){command->program, &parsed.options, room.values},
+                   out, error);
 }

@@ -43,6 +43,21 @@ struct benchmark {
                               struct error *error);
 };
 
+/* Null past the last. */
+const struct benchmark *bench_at(size_t index);
+
+enum {
+    BENCH_OPTIONS_MAX = 34
+};
+
+struct bench_options {
+    struct option_spec specs[BENCH_OPTIONS_MAX];
+    struct option_value values[BENCH_OPTIONS_MAX];
+};
+
+/* Every option that it takes. The result points into `room`. */
+struct subcommand bench_subcommand(const struct benchmark *benchmark, struct bench_options *room);
+
 /* Runs a parsed `bench` command. `out` is for standard output, and `error` is set unless done. */
 enum bench_outcome bench_run(const struct command *command, struct buffer *out,
                              struct error *error);

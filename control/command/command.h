@@ -119,6 +119,8 @@ struct subcommand {
 /* Reads the words after the operand into `values` and `command->options`. */
 bool subcommand_parse(struct command *command, const struct subcommand *subcommand,
                       struct error *error);
+/* Those of `shared` that none of its own hides. */
+option_set subcommand_shared_options(const struct subcommand *subcommand);
 void subcommand_list_options(struct buffer *out, const struct subcommand *subcommand);
 
 /* The options that a command takes, those common to all included. */

@@ -56,17 +56,27 @@ static void describe_option(struct buffer *out, const struct option_spec *spec, 
     buffer_printf(out, "%s\n", mark);
 }
 
+option_set subcommand_shared_options(const struct subcommand *subcommand)
+{
+    option_set shared = subcommand->shared;
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        for (size_t i = 0; i < subcommand->count; i++) {
+            if (strcmp(subcommand->specs[i].name, option_specs[id].name) == 0) {
+                shared &= ~OPTION_BIT(id);
+            }
+        }
+    }
+    return shared;
+}
+
 void subcommand_list_options(struct buffer *out, const struct subcommand *subcommand)
 {
     for (size_t i = 0; i < subcommand->count; i++) {
         describe_option(out, &subcommand->specs[i], "");
     }
+    option_set shared = subcommand_shared_options(subcommand);
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        bool is_shown = (subcommand->shared & OPTION_BIT(id)) != 0;
-        for (size_t i = 0; i < subcommand->count; i++) {
-            is_shown &= strcmp(subcommand->specs[i].name, option_specs[id].name) != 0;
-        }
-        if (is_shown) {
+        if (shared & OPTION_BIT(id)) {
             describe_option(out, &option_specs[id], "");
         }
     }
