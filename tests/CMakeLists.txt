@@ -23,6 +23,16 @@ foreach(kind unit process)
     endforeach()
 endforeach()
 
+function(add_manual_test name)
+    add_test(NAME ${name} COMMAND /usr/bin/python3 -B ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES LABELS manual TIMEOUT 600
+                         ENVIRONMENT RINGSIDE=$<TARGET_FILE:ringside>)
+endfunction()
+add_manual_test(readme tests/manual/run_page.py $<TARGET_FILE:ringside> README.md)
+add_manual_test(tour tests/manual/run_page.py $<TARGET_FILE:ringside> docs/tour.md)
+add_manual_test(run_page_test tests/manual/run_page_test.py)
+add_manual_test(generated_test tests/manual/generated_test.py)
+
 # The sanitizers have nothing to say about programs that are wrong on purpose.
 if(NOT RINGSIDE_SANITIZE)
     add_subdirectory(planted)
