@@ -33,6 +33,8 @@ struct sheet_column {
     enum sheet_style style;
     /* Adds NAME_min and NAME_max, and in the text "(min-max)" where they differ. */
     bool ranged;
+    /* The text leaves it out if it is the same in every row. */
+    bool only_if_varied;
     /* Begins a new table of the text. The columns before the first section begin every table. */
     const char *section;
 };

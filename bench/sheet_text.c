@@ -120,13 +120,27 @@ static bool is_blank(const struct sheet_cell *row, size_t first, size_t end)
     return first == end;
 }
 
+static bool is_shown(const struct sheet *sheet, size_t index)
+{
+    for (size_t row = 1; row < sheet->rows.count; row++) {
+        const struct sheet_cell *above = &sheet->rows.items[row - 1][index];
+        const struct sheet_cell *cell = &sheet->rows.items[row][index];
+        bool has_texts = cell->text != NULL && above->text != NULL;
+        if (cell->tally.sum != above->tally.sum ||
+            (has_texts ? strcmp(cell->text, above->text) != 0 : cell->text != above->text)) {
+            return true;
+        }
+    }
+    return !sheet->columns[index].only_if_varied;
+}
+
 /* A row with nothing to show in this table is left out. */
 static void append_table(struct buffer *out, const struct sheet *sheet, size_t leading,
                          size_t first, size_t end)
 {
     struct buffer *lines = memory_zeroed(sheet->rows.count + 1, sizeof *lines);
     for (size_t i = 0; i < end; i++) {
-        if (i < leading || i >= first) {
+        if ((i < leading || i >= first) && is_shown(sheet, i)) {
             append_column(lines, sheet, i);
         }
     }

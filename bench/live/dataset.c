@@ -3,6 +3,7 @@
 #include "base/codec.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 enum {
     KEY_DIGITS = 9,
@@ -11,13 +12,17 @@ enum {
     /* Large values get a shorter pipeline, or requests would outwait their deadlines. */
     PASS_PIPELINE_BYTES = 256 << 10,
     PROGRESS_STEP = 1 << 16,
+    /* Of a key's record, its place in the index and its allocation. */
+    COPY_OVERHEAD_BYTES = 100,
 };
 
-/* Writes of a key are numbered from 1. Those between the two failed, and may have taken effect. */
+/* Writes of a key are numbered from 1. A read may find any from `acknowledged` to `sent`. Writes
+ * that overlap may apply in any order, so an answer to one vouches only for the first of them. */
 struct dataset_key {
     uint32_t acknowledged;
-    uint32_t sent : 31;
-    uint32_t is_being_written : 1;
+    uint32_t sent;
+    uint32_t first_overlapping;
+    uint32_t unanswered;
 };
 
 union tag {
@@ -25,7 +30,7 @@ union tag {
     struct {
         uint32_t key : 31;
         uint32_t is_write : 1;
-        uint32_t write; /* for a read, the oldest that it may find */
+        uint32_t write; /* the oldest that this read, or one after this write, may find */
     };
 };
 
@@ -63,13 +68,13 @@ static void compose(struct dataset *dataset, uint32_t number, bool is_write,
     struct slice words[3] = {slice_of_text(is_write ? "SET" : "GET"), slice_of_text(name.text)};
     if (is_write) {
         key->sent++;
-        key->is_being_written = true;
+        key->first_overlapping = key->unanswered++ == 0 ? key->sent : key->first_overlapping;
         words[2] = value_of(dataset, number, key->sent);
     }
     traffic_put_request(out, words, is_write ? 3 : 2);
     request->tag = (union tag){.key = number & INT32_MAX,
                                .is_write = is_write,
-                               .write = is_write ? key->sent : key->acknowledged}
+                               .write = is_write ? key->first_overlapping : key->acknowledged}
                        .whole;
 }
 
@@ -92,17 +97,17 @@ static const char *find_fault(struct dataset *dataset, union tag tag, const redi
         !slice_equal(found, value_of(dataset, tag.key, write))) {
         return "its value was never written";
     }
-    return write < tag.write ? "its value was stale" : NULL;
+    return write < tag.write && !dataset->options.allows_stale_reads ? "its value was stale" : NULL;
 }
 
-static bool judge(struct dataset *dataset, const struct traffic_request *request,
-                  const redisReply *reply)
+bool dataset_judge(struct dataset *dataset, const struct traffic_request *request,
+                   const redisReply *reply)
 {
     union tag tag = {request->tag};
     const char *fault = find_fault(dataset, tag, reply);
     if (tag.is_write) {
         struct dataset_key *key = &dataset->keys[tag.key];
-        key->is_being_written = false;
+        key->unanswered--;
         key->acknowledged = fault == NULL ? tag.write : key->acknowledged;
     }
     if (fault != NULL && dataset->failures++ == 0) {
@@ -115,9 +120,10 @@ static bool judge(struct dataset *dataset, const struct traffic_request *request
 static bool compose_mixed(void *context, struct traffic_request *request, struct buffer *out)
 {
     struct dataset *dataset = context;
-    uint32_t key = (uint32_t)random_below(&dataset->random, dataset->options.key_count);
+    uint32_t key = zipf_draw(&dataset->popularity, &dataset->random);
     bool is_write = random_chance(&dataset->random, dataset->options.write_percent, 100);
-    compose(dataset, key, is_write && !dataset->keys[key].is_being_written, request, out);
+    bool may_write = dataset->options.overlaps_writes || dataset->keys[key].unanswered == 0;
+    compose(dataset, key, is_write && may_write, request, out);
     return true;
 }
 
@@ -125,7 +131,7 @@ static void take_mixed(void *context, const struct traffic_request *request,
                        const redisReply *reply, int64_t now_ns)
 {
     struct dataset *dataset = context;
-    bool failed = !judge(dataset, request, reply);
+    bool failed = !dataset_judge(dataset, request, reply);
     ARRAY_PUSH(&dataset->samples, (struct sample){request->due_ns, now_ns, failed});
 }
 
@@ -152,7 +158,7 @@ static void take_in_order(void *context, const struct traffic_request *request,
     (void)now_ns;
     struct dataset *dataset = context;
     /* A load that has failed, as on a full disk, need not go on. */
-    if (!judge(dataset, request, reply) && (union tag){request->tag}.is_write) {
+    if (!dataset_judge(dataset, request, reply) && (union tag){request->tag}.is_write) {
         dataset->next_key = dataset->options.key_count;
     }
     if (dataset->answers++ % PROGRESS_STEP == 0) {
@@ -192,11 +198,25 @@ bool dataset_verify(struct dataset *dataset, const struct testbed *testbed, stru
     return pass_over_keys(dataset, testbed, "verified", error);
 }
 
+bool dataset_fits_in_memory(const struct dataset_options *options,
+                            const struct cluster_config *config, struct error *error)
+{
+    double needed = (double)options->key_count * MIN(config->replicas, config->node_count) *
+                    (double)(options->value_bytes + COPY_OVERHEAD_BYTES);
+    double present = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return needed < present ||
+           error_set(error,
+                     "the copies need about %.0f GB of memory, and there are %.0f; lower --keys or "
+                     "--value-size",
+                     needed / 1e9, present / 1e9);
+}
+
 void dataset_init(struct dataset *dataset, struct dataset_options options)
 {
     *dataset = (struct dataset){
         .options = options,
         .keys = memory_zeroed(options.key_count, sizeof *dataset->keys),
+        .popularity = zipf_create(options.key_count, options.zipf_exponent),
         .random = random_stream(options.seed, 0),
     };
 }
@@ -205,6 +225,7 @@ void dataset_free(struct dataset *dataset)
 {
     ARRAY_FREE(&dataset->samples);
     buffer_free(&dataset->value);
+    zipf_free(&dataset->popularity);
     free(dataset->keys);
 }
 

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "bench/live/samples.h"
 #include "bench/live/traffic.h"
+#include "bench/live/zipf.h"
 
 enum {
     DATASET_VALUE_BYTES_MIN = 8 /* a key's number, and a write's */
@@ -17,6 +18,11 @@ struct dataset_options {
     size_t value_bytes;
     unsigned write_percent; /* of the mixed workload */
     uint64_t seed;
+    double zipf_exponent; /* 0 picks keys evenly */
+    /* Unless this is set, a key that is being written is read instead. That checks reads more
+     * closely, but a hot key then gets less than its share of writes. */
+    bool overlaps_writes;
+    bool allows_stale_reads; /* as quorums do that need not overlap */
 };
 
 struct dataset {
@@ -27,11 +33,15 @@ struct dataset {
     struct error first_failure;
 
     struct dataset_key *keys;
+    struct zipf popularity;
     struct random random;
     uint32_t next_key;
     uint32_t answers;
     struct buffer value;
 };
+
+bool dataset_fits_in_memory(const struct dataset_options *options,
+                            const struct cluster_config *config, struct error *error);
 
 void dataset_init(struct dataset *dataset, struct dataset_options options);
 void dataset_free(struct dataset *dataset);
@@ -40,8 +50,12 @@ void dataset_free(struct dataset *dataset);
 bool dataset_load(struct dataset *dataset, const struct testbed *testbed, struct error *error);
 bool dataset_verify(struct dataset *dataset, const struct testbed *testbed, struct error *error);
 
-/* GETs and SETs of keys picked evenly. A key that is being written is read instead. */
+/* GETs and SETs of keys picked at random. */
 struct traffic_workload dataset_mixed(struct dataset *dataset);
+
+/* For a workload that keeps no samples: checks the reply to a request of the mixed one. */
+bool dataset_judge(struct dataset *dataset, const struct traffic_request *request,
+                   const redisReply *reply);
 
 /* Of a key and its value. */
 size_t dataset_entry_bytes(const struct dataset *dataset);

@@ -10,11 +10,6 @@ enum {
     SLICE_SAMPLES_MIN = 100,
 };
 
-static bool is_within(struct period period, int64_t at_ns)
-{
-    return at_ns >= period.began_ns && at_ns < period.ended_ns;
-}
-
 void samples_measure(const sample_list *samples, struct period period,
                      struct period_figures *figures)
 {
@@ -22,8 +17,8 @@ void samples_measure(const sample_list *samples, struct period period,
     uint64_t answers = 0;
     for (size_t i = 0; i < samples->count; i++) {
         const struct sample *sample = &samples->items[i];
-        answers += !sample->failed && is_within(period, sample->answered_ns);
-        if (is_within(period, sample->due_ns)) {
+        answers += !sample->failed && period_holds(period, sample->answered_ns);
+        if (period_holds(period, sample->due_ns)) {
             histogram_add(&figures->latencies, sample->answered_ns - sample->due_ns);
             figures->failures += sample->failed;
         }

@@ -17,6 +17,11 @@ struct period {
     int64_t ended_ns;
 };
 
+static inline bool period_holds(struct period period, int64_t at_ns)
+{
+    return at_ns >= period.began_ns && at_ns < period.ended_ns;
+}
+
 struct period_figures {
     /* Of the requests that were due in the period, however late their answers came. */
     struct histogram latencies;

@@ -21,8 +21,6 @@ enum {
 
 enum {
     PIPELINE = 128,
-    /* Of a key's record, its place in the index and its allocation. */
-    COPY_OVERHEAD_BYTES = 100,
 };
 
 #define NUMBER(low, high) .operand = "N", .parse = option_parse_number, .min = (low), .max = (high)
@@ -65,18 +63,14 @@ static bool read_change(const char *text, struct rebalance_trial *trial, struct 
                      MAX(size, trial->target_count), OPTIONS_REAL_NODES_MAX);
 }
 
-static bool fits_in_memory(const struct bench_call *call, const struct rebalance_trial *trial,
-                           struct error *error)
+static struct dataset_options chosen_dataset(const struct bench_call *call)
 {
-    double needed = (double)call->own[OWN_KEYS].number *
-                    MIN(trial->config.replicas, trial->config.node_count) *
-                    (double)(call->own[OWN_VALUE_SIZE].number + COPY_OVERHEAD_BYTES);
-    double present = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return needed < present ||
-           error_set(error,
-                     "the copies need about %.0f GB of memory, and there are %.0f; lower --keys or "
-                     "--value-size",
-                     needed / 1e9, present / 1e9);
+    return (struct dataset_options){
+        .key_count = (uint32_t)call->own[OWN_KEYS].number,
+        .value_bytes = call->own[OWN_VALUE_SIZE].number,
+        .write_percent = (unsigned)call->own[OWN_WRITES].number,
+        .seed = call->shared->values[OPTION_SEED].number,
+    };
 }
 
 static bool read_trial(const struct bench_call *call, struct rebalance_trial *trial,
@@ -87,11 +81,12 @@ static bool read_trial(const struct bench_call *call, struct rebalance_trial *tr
         .rate = call->own[OWN_RATE].number,
         .clients = (unsigned)call->shared->values[OPTION_CLIENTS].number,
     };
+    struct dataset_options dataset = chosen_dataset(call);
     struct options temporary = *call->shared;
     temporary.values[OPTION_TEMP].given = true;
     return options_to_config(&temporary, &trial->config, error) &&
            read_change(call->own[OWN_CHANGE].text, trial, error) &&
-           fits_in_memory(call, trial, error) &&
+           dataset_fits_in_memory(&dataset, &trial->config, error) &&
            (call->own[OWN_MARGIN].number > 0 ||
             error_set(error, "--margin must be above 0, or there is nothing to compare with"));
 }
@@ -195,12 +190,7 @@ static enum bench_outcome run(const struct bench_call *call, struct bench_report
     if (!testbed_start(&testbed, call->program, call->shared, error)) {
         return BENCH_FAILED;
     }
-    dataset_init(&trial.dataset, (struct dataset_options){
-                                     .key_count = (uint32_t)call->own[OWN_KEYS].number,
-                                     .value_bytes = call->own[OWN_VALUE_SIZE].number,
-                                     .write_percent = (unsigned)call->own[OWN_WRITES].number,
-                                     .seed = trial.config.seed,
-                                 });
+    dataset_init(&trial.dataset, chosen_dataset(call));
     bool is_done =
         measure(call, &trial, &testbed, error) && conclude(&trial, &testbed, report, error);
     testbed_stop(&testbed);
