@@ -89,7 +89,7 @@ static void run_smoothly(int64_t duration_ns, int64_t most_ppm)
     int64_t errors_ns[NODES_MAX + 1] = {0};
     int64_t asked_ns[NODES_MAX + 1] = {0};
     for (int64_t end_ns = now_ns() + duration_ns; now_ns() < end_ns;) {
-        for (node_id id = 1; id <= cluster->config.node_count; id++) {
+        for (node_id id = 1; id <= (node_id)cluster->config.node_count; id++) {
             if (sim_state(cluster->world, id) != SIM_RUNNING) {
                 continue;
             }
@@ -110,7 +110,7 @@ static void run_smoothly(int64_t duration_ns, int64_t most_ppm)
 
 static void check_all_are_off_by(int64_t expected_ns, int64_t tolerance_ns)
 {
-    for (node_id id = 1; id <= cluster->config.node_count; id++) {
+    for (node_id id = 1; id <= (node_id)cluster->config.node_count; id++) {
         if (sim_state(cluster->world, id) == SIM_RUNNING) {
             int64_t told_ns = told_error_ns(id);
             CHECK_NEAR(told_ns, expected_ns, tolerance_ns);
