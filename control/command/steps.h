@@ -42,6 +42,7 @@ struct action {
 
     /* The rest is the step's own, and starts at zero. */
     unsigned phase;
+    unsigned relay_count;
     int64_t rest_until_ns;
     uint32_t *incarnations; /* by id */
     struct caller caller;

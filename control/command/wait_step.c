@@ -11,6 +11,23 @@ enum {
     PHASE_CONFIRMING,
 };
 
+/* Under load there is always something pending, so only this many passings-on are waited for. */
+enum {
+    RELAYS_MAX = 2
+};
+
+/* A node that is sent an old write may owe it to a third, and that work dates from its arrival. */
+static bool awaits_relays(struct action *action)
+{
+    if (action->relay_count == RELAYS_MAX ||
+        view_is_settled(&action->driver->view, NEVER - 1, &(struct error){0})) {
+        return false;
+    }
+    action->relay_count++;
+    action->asked_ns = driver_now_ns(action->driver);
+    return true;
+}
+
 static bool prompt_if_due(struct action *action)
 {
     if (action->phase != PHASE_PROMPTING) {
@@ -39,11 +56,12 @@ bool step_wait(struct action *action)
            action_roll_call(action, patience_ns)) {
         struct error why;
         if (views_only ? view_is_agreed(view, &why)
-                       : view_is_settled(view, action->began_ns, &why)) {
-            if (views_only || action->phase == PHASE_CONFIRMING) {
+                       : view_is_settled(view, MAX(action->began_ns, action->asked_ns), &why)) {
+            bool goes_on = !views_only && awaits_relays(action);
+            if (views_only || (action->phase == PHASE_CONFIRMING && !goes_on)) {
                 return true;
             }
-            action->phase = PHASE_CONFIRMING;
+            action->phase = goes_on ? PHASE_UNSETTLED : PHASE_CONFIRMING;
             continue;
         }
         int64_t now_ns = driver_now_ns(action->driver);

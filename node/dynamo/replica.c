@@ -170,7 +170,7 @@ bool replica_merge_batch(struct dynamo *dynamo, struct letter *letter)
         dynamo->counters.copies_moved += dynamo_is_moving(dynamo);
         for (unsigned i = 0; changed && i < ring_home_count(dynamo->ring, copy.homes); i++) {
             if (node_set_has(&beyond_sender, copy.homes[i])) {
-                repair_schedule(dynamo, copy.homes[i], AGENDA_LONG_AGO);
+                repair_schedule(dynamo, copy.homes[i], env_now_ns(dynamo->env));
             }
         }
     }
