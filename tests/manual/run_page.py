@@ -118,7 +118,9 @@ class Desk:
 
     def leave_running(self, command):
         terminal = self._open(command, "")
-        sign = " ready in " if starts_in_foreground(command) else r"\S"
+        # An error is no beginning: Ctrl-C could arrive before the exit, and hide its status.
+        not_an_error = rf"(?m)^(?!(?:{PROGRAM}|bash): ).*\S"
+        sign = " ready in " if starts_in_foreground(command) else not_an_error
         self._wait(terminal, lambda: re.search(sign, terminal.text()) or terminal.has_ended(),
                    "it did not begin")
         self.running.append(terminal)
