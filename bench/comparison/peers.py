@@ -201,10 +201,12 @@ def grow_ringside(system):
 def grow_redis_cluster(system):
     system.add_shards(1)
     system.wait_until_agreed()
+    joiner = system.shards[-1][0].call("CLUSTER", "MYID").decode()
     began = time.monotonic()
     output_of(
-        *("redis-cli", "--cluster", "rebalance", f"{LOOPBACK}:{system.shards[0][0].port}"),
-        *("--cluster-use-empty-masters", "--cluster-pipeline", 1000),
+        *("redis-cli", "--cluster", "reshard", f"{LOOPBACK}:{system.shards[0][0].port}"),
+        *("--cluster-from", "all", "--cluster-to", joiner, "--cluster-yes"),
+        *("--cluster-slots", system.SLOTS // (Ringside.NODES + 1), "--cluster-pipeline", 1000),
     )
     system.settle()
     return time.monotonic() - began, sum(member.call("DBSIZE") for member in system.shards[-1])
@@ -230,8 +232,9 @@ REBALANCE = Section(
     ),
     (
         "Ringside adds a 17th node, and its time includes starting it. Redis Cluster adds a sixth "
-        "master with two replicas, so more moves; its time is that of `redis-cli --cluster "
-        "rebalance` alone, which pays for each slot as well as for each key.",
+        "master with two replicas, and gives it a 17th of the slots, so that as much moves. Its "
+        "time is that of `redis-cli --cluster reshard` alone, which pays for each slot as well as "
+        "for each key.",
         "No clients run meanwhile. Every key is read back afterwards.",
     ),
 )

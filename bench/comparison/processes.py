@@ -44,7 +44,10 @@ def last_line(output):
 
 def output_of(*words):
     with running(words) as child:
-        output, _ = child.communicate(timeout=PATIENCE_SECONDS)
+        try:
+            output, _ = child.communicate(timeout=PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise Failure(f"{Path(words[0]).name} took over {PATIENCE_SECONDS} s") from None
     if child.returncode != 0:
         raise Failure(f"{Path(words[0]).name} failed: {last_line(output)}")
     return output.decode(errors="replace")
