@@ -16,12 +16,17 @@ enum episode {
     EPISODE_COLLECTION,
     EPISODE_SILENCE,
     EPISODE_GROWTH,
+    EPISODE_REPAIR,
+    EPISODE_BROADCAST,
     EPISODE_EVERY_COMMAND,
     EPISODE_COUNT,
 };
 
 /* Gives a cluster of any size some keys, siblings, a tombstone and a held lock. */
 void episode_prepare(struct stage *stage);
+
+/* Writes that many more keys. */
+void episode_fill(struct stage *stage, size_t count);
 
 /* On a prepared cluster of EPISODE_NODES. */
 void episode_play(struct stage *stage, enum episode episode);

@@ -17,6 +17,7 @@
 enum setup_label {
     SETUP_PEERS,
     SETUP_ALGORITHMS,
+    SETUP_VARIANT,
 };
 
 enum label {
@@ -100,8 +101,8 @@ static node_id subject_of(const struct stage *stage)
 
 static struct stage *open_stage(const uint8_t *setup)
 {
-    struct cluster_config config =
-        stage_config(setup[SETUP_PEERS] % 2 == 1 ? EPISODE_NODES : 1, setup[SETUP_ALGORITHMS]);
+    struct cluster_config config = stage_config(setup[SETUP_PEERS] % 2 == 1 ? EPISODE_NODES : 1,
+                                                setup[SETUP_ALGORITHMS], setup[SETUP_VARIANT]);
     struct stage *stage = stage_open(&config);
     episode_prepare(stage);
     return stage;
@@ -213,9 +214,11 @@ static void take_votes_apart(struct buffer *seed, struct file *rebuilt, uint8_t 
 }
 
 /* The files as they are, and then with each kind of damage. */
-static void make_seeds_of(seed_taker *take, struct piece setup, const char *script)
+static void make_seeds_of(seed_taker *take, struct piece setup, size_t key_count,
+                          const char *script)
 {
     struct stage *stage = open_stage(setup.labels);
+    episode_fill(stage, key_count);
     stage_play(stage, script);
     struct buffer seed = {0};
     piece_append(&seed, setup);
@@ -247,9 +250,9 @@ static void make_seeds_of(seed_taker *take, struct piece setup, const char *scri
 void target_make_seeds(seed_taker *take)
 {
     uint8_t textbook = stage_algorithm_count() - 1;
-    make_seeds_of(take, (struct piece){.labels = {0}}, "");
-    make_seeds_of(take, (struct piece){.labels = {0, textbook}}, "1> FLUSHALL\n1> SET a 1");
-    make_seeds_of(take, (struct piece){.labels = {1}}, "kill 2\nsleep 5ms\n1> MSET a 2 c 4 e 5");
-    make_seeds_of(take, (struct piece){.labels = {1, 2}}, "elect 1\nsleep 3s\nsleep 3s");
-    make_seeds_of(take, (struct piece){.labels = {1}}, "remove 2");
+    make_seeds_of(take, (struct piece){.labels = {0}}, 100, "");
+    make_seeds_of(take, (struct piece){.labels = {0, textbook}}, 1, "1> FLUSHALL\n1> SET a 1");
+    make_seeds_of(take, (struct piece){.labels = {1}}, 1, "kill 2\nsleep 5ms\n1> MSET a 2 c 4 e 5");
+    make_seeds_of(take, (struct piece){.labels = {1, 2}}, 1, "elect 1\nsleep 3s\nsleep 3s");
+    make_seeds_of(take, (struct piece){.labels = {1}}, 1, "remove 2");
 }

@@ -2,7 +2,7 @@
  * Invented messages, ring plans and contexts, in a cluster that is busy with an episode. Nodes
  * trust each other, so a promise may break; but whatever arrives, a node must stay sound.
  *
- * The first piece picks the episode, the algorithms and the placement. Each other one waits for a
+ * The first piece picks the episode, the algorithms and the variant. Each other one waits for a
  * real message, and arrives in its place or before it, when the receiver has a use for it.
  */
 #include "tests/fuzz/episodes.h"
@@ -20,8 +20,7 @@
 enum setup_label {
     SETUP_EPISODE,
     SETUP_ALGORITHMS,
-    SETUP_PLACEMENT,
-    SETUP_STRICT,
+    SETUP_VARIANT,
 };
 
 enum label {
@@ -158,9 +157,8 @@ static void send_sealed(const struct piece *piece)
 
 static void begin(const uint8_t *setup)
 {
-    struct cluster_config config = stage_config(EPISODE_NODES, setup[SETUP_ALGORITHMS]);
-    config.placement = setup[SETUP_PLACEMENT] % RING_PLACEMENT_COUNT;
-    config.strict_quorum = setup[SETUP_STRICT] % 2 == 1;
+    struct cluster_config config =
+        stage_config(EPISODE_NODES, setup[SETUP_ALGORITHMS], setup[SETUP_VARIANT]);
     run = (struct run){.stage = stage_open(&config), .deliver = timer_make(deliver, NULL)};
     episode_prepare(run.stage);
     run.stage->sim.world->options.filter = tamper;
@@ -220,15 +218,13 @@ static void append_plans(struct buffer *seed, enum plan_phase last)
     }
 }
 
-static void make_recorded_seed(seed_taker *take, enum episode episode, unsigned algorithms,
-                               bool *is_recorded)
+static void make_recorded_seed(seed_taker *take, struct piece setup, bool *is_recorded)
 {
     struct buffer seed = {0};
-    struct piece setup = {.labels = {episode, algorithms}};
     piece_append(&seed, setup);
     begin(setup.labels);
     run.recording = &seed;
-    episode_play(run.stage, episode);
+    episode_play(run.stage, setup.labels[SETUP_EPISODE]);
     for (unsigned type = 0; type <= UINT8_MAX; type++) {
         is_recorded[type] |= run.sent[type] > 0;
     }
@@ -272,9 +268,14 @@ void target_make_seeds(seed_taker *take)
         for (enum episode episode = 0; episode < EPISODE_COUNT; episode++) {
             if (algorithms == 0 || episode == EPISODE_LOCKS || episode == EPISODE_FAILOVER ||
                 episode == EPISODE_SILENCE) {
-                make_recorded_seed(take, episode, algorithms, is_recorded);
+                make_recorded_seed(take, (struct piece){.labels = {episode, algorithms}},
+                                   is_recorded);
             }
         }
+    }
+    for (unsigned variant = 1; variant < stage_variant_count(); variant++) {
+        make_recorded_seed(take, (struct piece){.labels = {EPISODE_BROADCAST, 0, variant}},
+                           is_recorded);
     }
     for (unsigned phase = 0; phase < PLAN_PHASE_COUNT; phase++) {
         make_sealed_seed(take, phase);

@@ -18,6 +18,7 @@
 enum setup_label {
     SETUP_PEERS,
     SETUP_ALGORITHMS,
+    SETUP_VARIANT,
     SETUP_PASSWORD,
 };
 
@@ -115,8 +116,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     const uint8_t *setup = pieces.items[0].labels;
-    struct cluster_config config =
-        stage_config(setup[SETUP_PEERS] % 8 == 1 ? EPISODE_NODES : 1, setup[SETUP_ALGORITHMS]);
+    struct cluster_config config = stage_config(setup[SETUP_PEERS] % 8 == 1 ? EPISODE_NODES : 1,
+                                                setup[SETUP_ALGORITHMS], setup[SETUP_VARIANT]);
     struct stage *stage = stage_open(&config);
     struct sim_world *world = stage->sim.world;
     stage_play(stage, "1> MSET 1 one 3 three");
@@ -180,9 +181,22 @@ void target_make_seeds(seed_taker *take)
 {
     struct seeding seeding = {.take = take};
     examples_make(make_seed, &seeding);
-    static const char *const oddities[] = {"INCR", "POST / HTTP/1.1", "ECHO 'it\\'s' \"\\x41\\n\""};
-    for (size_t i = 0; i < COUNT_OF(oddities); i++) {
-        struct slice word = slice_of_text(oddities[i]);
-        make_seed(&seeding, &word, 1);
+    static const char *const dialogues[] = {
+        "AUTH 3\nAUTH default 4\nHELLO 3 AUTH default 3 SETNAME me\nCLIENT SETINFO LIB-NAME x\n",
+        "MULTI\nSET a 1\nEXEC\nMULTI\nDISCARD\nINCR a\nSET a 1 NX\nHGET a b\nNOSUCH a\n",
+        "LOCK m 20\nLOCKS\nLOCKS m\nLEADER\nLOCK m 10 WAIT 50\nRENEW m 1025 10\nUNLOCK m 1025\n",
+        "KEYS [^a-c]?\\\\**\nECHO 'it\\'s'\nECHO \"\\x41\\n\"\nCOMMAND GETKEYS MSET a 1 b 2\n",
+        "SUBSCRIBE a b\nPSUBSCRIBE *\nPING\nGET a\nUNSUBSCRIBE\nRESET\n",
+        "HELLO 3\nSUBSCRIBE a\nPUBLISH a 1\n",
+        "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$16777217\r\nabc",
+        "POST / HTTP/1.1\r\nHost: x\r\n\r\nSET a 1\r\n",
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(dialogues); i++) {
+        struct buffer seed = {0};
+        piece_append(&seed,
+                     (struct piece){.labels = {[SETUP_PEERS] = i % 2, [SETUP_PASSWORD] = i == 0}});
+        piece_append(&seed, (struct piece){{0, 0, SEQUEL_WAIT}, slice_of_text(dialogues[i / 2])});
+        take(buffer_slice(&seed));
+        buffer_free(&seed);
     }
 }

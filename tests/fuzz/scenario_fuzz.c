@@ -210,6 +210,9 @@ void target_make_seeds(seed_taker *take)
         make_command_seeds(take, id);
     }
     static const char *const lines[] = {
+        "--help",
+        "help sim",
+        "drop 1 2 5% --type ping --count 2\nheal",
         "expect leader 2 within 1s",
         "put 'a key' \"a\\x41\" & # comment\r\nexpect value k v",
         "! expect missing k\nexpect siblings k a b",
@@ -230,6 +233,11 @@ void target_make_seeds(seed_taker *take)
     make_history_seed(take, SMALL_START "put k 1\nget k\nacquire m\nrelease m\ndel k");
     make_history_seed(take, "start -n 3\nload --clients 2 --keys 3 --locks 1 --rate 100\n"
                             "sleep 100ms\nrestart leader --wipe\nsleep 100ms");
+    make_history_seed(take, "start -n 3\nput k 1\nrestart 1-3\nwait\nget k\npartition 1 2-3\n"
+                            "sleep 6s\nacquire m --via 2 --lease 8s\nacquire m --via 3\n"
+                            "put k 2 --via 2\n! put k 3 --via 1\ndel k --via 2\n! get k --via 3");
+    make_history_seed(
+        take, "start -n 2\nload --clients 2 --keys 1 --subscribers 2 --rate 100\nsleep 200ms");
     make_history_seed(take, "start -n 3 --textbook -r 1 -w 1\npartition 1 2-3\nwait\n"
                             "put k 1 --via 1\nput k 2 --via 2\nacquire m --via 1\n"
                             "acquire m --via 2\nsleep 6s\nget k --via 1\nskew 1 +1h\npowercut 2");

@@ -2,6 +2,8 @@
 
 #include "base/require.h"
 #include "control/command/action.h"
+#include "control/command/config.h"
+#include "control/command/subscriber.h"
 #include "control/command/words.h"
 #include "tests/fuzz/examples.h"
 
@@ -29,15 +31,57 @@ unsigned stage_algorithm_count(void)
     return count_choices(ELECTION_ALGORITHM_NAMES) * count_choices(LOCKS_ALGORITHM_NAMES) * 2;
 }
 
-struct cluster_config stage_config(unsigned node_count, unsigned algorithms)
+/* How many variants an option adds. */
+static unsigned count_other_choices(enum option_id id)
+{
+    bool is_varied = (OPTIONS_OF_NODES & OPTION_BIT(id)) != 0 && id != OPTION_ELECTION &&
+                     id != OPTION_MUTEX && option_specs[id].parse == option_parse_choice;
+    return is_varied ? count_choices(option_specs[id].operand) - 1 : 0;
+}
+
+unsigned stage_variant_count(void)
+{
+    unsigned count = 1;
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        count += count_other_choices(id);
+    }
+    return count;
+}
+
+static void append_choice(struct buffer *out, enum option_id id, uint64_t index)
+{
+    struct slice rest = slice_of_text(option_specs[id].operand);
+    struct slice choice;
+    do {
+        word_split(&rest, '|', &choice);
+    } while (index-- > 0);
+    buffer_append(out, choice);
+}
+
+struct cluster_config stage_config(unsigned node_count, unsigned algorithms, unsigned variant)
 {
     unsigned elections = count_choices(ELECTION_ALGORITHM_NAMES);
     unsigned mutexes = count_choices(LOCKS_ALGORITHM_NAMES);
-    struct cluster_config config = cluster_config_default(node_count);
-    config.vnodes = VNODES;
-    config.election = algorithms % elections;
-    config.mutex = algorithms / elections % mutexes;
-    config.is_textbook = algorithms / elections / mutexes % 2 == 1;
+    struct options options = options_default();
+    options.values[OPTION_NODES].number = node_count;
+    options.values[OPTION_VNODES].number = VNODES;
+    options.values[OPTION_ELECTION].number = algorithms % elections;
+    options.values[OPTION_MUTEX].number = algorithms / elections % mutexes;
+    options.values[OPTION_TEXTBOOK].given = algorithms / elections / mutexes % 2 == 1;
+    struct buffer choice = {0};
+    struct error error;
+    variant %= stage_variant_count();
+    for (enum option_id id = 0; variant > 0; id++) {
+        unsigned others = count_other_choices(id);
+        if (variant <= others) {
+            append_choice(&choice, id, (options.values[id].number + variant) % (others + 1));
+            REQUIRE(options_set(&options, id, buffer_text(&choice), &error));
+        }
+        variant -= MIN(variant, others);
+    }
+    struct cluster_config config;
+    REQUIRE(options_to_config(&options, &config, &error));
+    buffer_free(&choice);
     return config;
 }
 
@@ -52,6 +96,7 @@ struct stage *stage_open(const struct cluster_config *config)
 void stage_close(struct stage *stage)
 {
     REQUIRE(sim_messages_sent(stage->sim.world) < MESSAGES_MAX);
+    subscribers_destroy(&stage->sim.driver);
     sim_driver_close(&stage->sim);
     outcome_free(&stage->outcome);
     free(stage);

@@ -18,8 +18,10 @@ struct stage {
 
 /* How many ways there are to choose an election, a mutex, and whether they are the textbook's. */
 unsigned stage_algorithm_count(void);
-/* With few virtual nodes. Any `algorithms` will do. */
-struct cluster_config stage_config(unsigned node_count, unsigned algorithms);
+/* Variant 0 has the defaults. Each other one differs from it in one of the remaining choices. */
+unsigned stage_variant_count(void);
+/* With few virtual nodes. Any `algorithms` and `variant` will do. */
+struct cluster_config stage_config(unsigned node_count, unsigned algorithms, unsigned variant);
 
 /* Returns once the cluster is ready. */
 struct stage *stage_open(const struct cluster_config *config);
