@@ -77,6 +77,11 @@ void lock_ask_permit(struct locks *locks)
     }
 }
 
+void lock_hasten_permit(struct locks *locks)
+{
+    locks->permit_asked_ns = MIN(locks->permit_asked_ns, env_now_ns(locks->env) - TICK_NS);
+}
+
 void grants_on_permit(struct locks *locks, node_id from, struct reader *in)
 {
     uint32_t incarnation = (uint32_t)codec_get_bounded(in, UINT32_MAX);
@@ -343,7 +348,7 @@ void grants_on_too_many(struct locks *locks, node_id from, struct reader *in)
 void grants_view_changed(struct locks *locks)
 {
     const struct view *view = election_view(locks->election);
-    locks->permit_asked_ns = MIN(locks->permit_asked_ns, env_now_ns(locks->env) - TICK_NS);
+    lock_hasten_permit(locks);
     locks->first_view =
         locks->first_view.epoch != view->epoch ? mutex_view_id(locks) : locks->first_view;
     for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
@@ -376,10 +381,13 @@ void grants_on_ask_report(struct locks *locks, node_id from, struct reader *in)
     if (!mutex_is_current(locks, view_id_get(in))) {
         return;
     }
+    /* What this node asked of a new leader may have come before it was in office. */
+    lock_hasten_permit(locks);
     struct buffer *out = env_begin_message(locks->env, MUTEX_REPORT);
     view_id_put(out, mutex_view_id(locks));
     for (struct table_entry *entry = locks->by_name.oldest; entry != NULL; entry = entry->newer) {
-        const struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
+        struct lock *lock = CONTAINER_OF(entry, struct lock, entry);
+        lock_tick_now(lock);
         if (lock->fence != 0) {
             codec_put_bytes(out, entry->key);
             codec_put_varint(out, lock->fence);

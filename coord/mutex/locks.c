@@ -265,7 +265,7 @@ static void on_role_changed(void *context)
     struct locks *locks = context;
     registry_close(locks);
     locks->permit_until_ns = 0;
-    locks->permit_asked_ns = MIN(locks->permit_asked_ns, env_now_ns(locks->env) - TICK_NS);
+    lock_hasten_permit(locks);
     if (election_is_in_office(locks->election)) {
         registry_open(locks);
     }

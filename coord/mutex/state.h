@@ -227,6 +227,8 @@ void lock_free(struct lock *lock);
 void lock_settle(struct lock *lock);
 void lock_tick_now(struct lock *lock);
 void lock_ask_permit(struct locks *locks);
+/* The next asking need not wait for a tick to have passed since the last. */
+void lock_hasten_permit(struct locks *locks);
 bool lock_has_permit(const struct locks *locks);
 bool lock_lease_is_long(const struct locks *locks, int64_t lease_ns);
 /* Seeks the token, if there are waiters and it is not here. */

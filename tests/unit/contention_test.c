@@ -91,6 +91,19 @@ TEST_EACH(grants_resume_within_a_lease_and_a_second_of_the_holders_death, each_c
     }
 }
 
+TEST_EACH(a_killed_leader_that_never_granted_costs_no_tick, each_combination)
+{
+    for (uint64_t seed = 1; seed <= 4; seed++) {
+        test_note("seed %llu", (unsigned long long)seed);
+        struct sim_cluster *cluster = referee_start(16, seed);
+        struct contest *contest = contend(cluster, node_set_range(1, 2), 200);
+        sim_kill(cluster->world, 16, false);
+        for (int lap = 0; lap < 3; lap++) {
+            contest_check_all_served(contest, TICK_NS / 2);
+        }
+    }
+}
+
 static void check_pause_after_silent_death(node_id victim, struct node_set nodes, bool is_holder,
                                            uint64_t seed)
 {
