@@ -23,8 +23,19 @@ struct sheet_cell *sheet_add_row(struct sheet *sheet)
     return row;
 }
 
+const char *sheet_keep(struct sheet *sheet, const char *text)
+{
+    char *copy = memcpy(memory_allocate(strlen(text) + 1), text, strlen(text) + 1);
+    ARRAY_PUSH(&sheet->texts, copy);
+    return copy;
+}
+
 void sheet_free(struct sheet *sheet)
 {
+    for (size_t i = 0; i < sheet->texts.count; i++) {
+        free(sheet->texts.items[i]);
+    }
+    ARRAY_FREE(&sheet->texts);
     for (size_t i = 0; i < sheet->rows.count; i++) {
         free(sheet->rows.items[i]);
     }

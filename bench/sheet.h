@@ -48,10 +48,13 @@ struct sheet {
     const struct sheet_column *columns;
     size_t column_count;
     ARRAY(struct sheet_cell *) rows;
+    ARRAY(char *) texts;
 };
 
 /* The new row's cells, one for each column. They last as long as the sheet. */
 struct sheet_cell *sheet_add_row(struct sheet *sheet);
+/* A copy that lasts as long as the sheet. */
+const char *sheet_keep(struct sheet *sheet, const char *text);
 void sheet_free(struct sheet *sheet);
 
 void sheet_write_text(struct buffer *out, const struct sheet *sheet);

@@ -87,6 +87,19 @@ static json_t *describe_node(struct driver *driver, node_id id)
     return entry;
 }
 
+static json_t *count_messages(struct driver *driver)
+{
+    json_t *counts = json_object();
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        const char *name = node_message_name((uint8_t)type);
+        if (name != NULL) {
+            uint64_t sent = driver->operations->messages_sent(driver, (uint8_t)type);
+            json_object_set_new(counts, name, json_integer((json_int_t)sent));
+        }
+    }
+    return counts;
+}
+
 bool step_status(struct action *action)
 {
     struct driver *driver = action->driver;
@@ -121,6 +134,7 @@ bool step_status(struct action *action)
                                      driver->config->strict_quorum ? "strict" : "sloppy", "faults",
                                      faults_describe(driver), "locks", list_locks(action->locks),
                                      "counters", total_counters(nodes), "nodes", nodes));
+    json_object_set_new(status, "messages", count_messages(driver));
     action->result.report = status;
     return true;
 }

@@ -1,4 +1,4 @@
-/* `bench rebalance`, and the parts that it shares with other benchmarks of real clusters. */
+/* The benchmarks of real clusters, and the parts that they share. */
 #include "bench/live/dataset.h"
 #include "node/io/clock.h"
 #include "tests/support/cluster.h"
@@ -61,6 +61,59 @@ TEST(impossible_trials_are_refused_by_name)
         struct run *run = cluster_run(cluster, "bench", "rebalance", cases[i][0], cases[i][1]);
         CHECK_EQUAL(run->status, 2);
         CHECK_CONTAINS(run->err, cases[i][2]);
+    }
+}
+
+TEST(bench_election_counts_what_theory_says)
+{
+    static const int counts[] = {4, 24, 10, 14};
+    json_t *report = json_of(cluster_do(cluster_create(), "bench", "election", "-n", "5",
+                                        "--textbook", "--rounds", "1", "--json"));
+    for (size_t row = 0; row < COUNT_OF(counts); row++) {
+        CHECK_EQUAL(figure(report, row, "messages"), counts[row]);
+        CHECK_EQUAL(figure(report, row, "guard_messages"), 0);
+        CHECK(figure(report, row, "p50_ns") > 0);
+    }
+}
+
+TEST(bench_lock_tells_the_leases_apart_and_draws)
+{
+    struct cluster *cluster = cluster_create();
+    json_t *report =
+        json_of(cluster_do(cluster, "bench", "lock", "-n", "3", "--mutex", "ricart-agrawala",
+                           "--clients", "2", "--duration", "300ms", "--json", "--plot", "l.svg"));
+    CHECK_EQUAL(json_array_size(json_object_get(report, "rows")), 2);
+    CHECK_EQUAL(figure(report, 0, "lease_ns"), 200 * MILLISECOND);
+    CHECK(figure(report, 0, "handoffs_per_second") > 0);
+    CHECK(figure(report, 0, "messages_per_entry") > 2);
+    CHECK(figure(report, 1, "ledger_messages_per_entry") > 2);
+    CHECK_CONTAINS(file_text(text_of("%s/l.svg", cluster->scratch)), "Handoffs, 5s leases");
+}
+
+TEST(bench_failover_sees_a_pause_cost_a_lease)
+{
+    json_t *report = json_of(cluster_do(cluster_create(), "bench", "failover", "-n", "3", "--fault",
+                                        "pause", "--election", "ring", "--rounds", "1", "--json"));
+    CHECK(figure(report, 0, "leader_p50_ns") > 100 * MILLISECOND);
+    CHECK(figure(report, 0, "grant_p50_ns") >= figure(report, 0, "leader_p50_ns"));
+    CHECK(figure(report, 0, "stall_max_ns") > 0);
+}
+
+TEST(impossible_comparisons_are_refused_by_name)
+{
+    static const char *const cases[][4] = {
+        {"failover", "-n", "2", "takes 3 to 256 nodes"},
+        {"election", "--sizes", "4,", "not --sizes '4,'"},
+        {"election", "--weights", "1,2", "--weights lists 2"},
+        {"lock", "--lease", "1500us", "whole milliseconds"},
+        {"lock", "--clients", "1", "two clients"},
+        {"lock", "--duration", "0", "above 0"},
+    };
+    struct cluster *cluster = cluster_create();
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct run *run = cluster_run(cluster, "bench", cases[i][0], cases[i][1], cases[i][2]);
+        CHECK_CONTAINS(run->err, cases[i][3]);
+        CHECK_EQUAL(run->status, 2);
     }
 }
 

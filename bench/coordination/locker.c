@@ -1,0 +1,22 @@
+#include "bench/coordination/locker.h"
+
+#include "control/command/words.h"
+
+void locker_compose(const struct locker *locker, int64_t lease_ms, struct buffer *out)
+{
+    struct number_word number = word_of_number(locker->fence != 0 ? locker->fence : lease_ms);
+    struct slice words[] = {slice_of_text(locker->fence != 0 ? "UNLOCK" : "LOCK"),
+                            slice_of_text("contested"), slice_of_text(number.text)};
+    traffic_put_request(out, words, COUNT_OF(words));
+}
+
+enum locker_news locker_take(struct locker *locker, const redisReply *reply)
+{
+    long long number = reply != NULL && reply->type == REDIS_REPLY_INTEGER ? reply->integer : 0;
+    bool was_holding = locker->fence != 0;
+    locker->fence = was_holding ? 0 : number;
+    if (number == 0) {
+        return LOCKER_FAILED;
+    }
+    return was_holding ? LOCKER_RELEASED : LOCKER_GRANTED;
+}
