@@ -13,11 +13,17 @@ static const char *lock(struct sim_cluster *cluster, node_id via, int lease_ms)
     return fence;
 }
 
-static void pass_round(struct sim_cluster *cluster)
+/* Four nodes take the lock in turn. Returns how many of them borrowed the leader's token. */
+static unsigned pass_round(struct sim_cluster *cluster, struct wiretap *tap)
 {
+    unsigned borrowers = 0;
     for (node_id via = 4; via >= 1; via--) {
-        CHECK_TEXT(sim_call(cluster, via, "UNLOCK a %s", lock(cluster, via, 200)), "1");
+        wiretap_reset(tap);
+        const char *fence = lock(cluster, via, 200);
+        borrowers += tap->counts[MUTEX_GRANT] > 0;
+        CHECK_TEXT(sim_call(cluster, via, "UNLOCK a %s", fence), "1");
     }
+    return borrowers;
 }
 
 TEST_EACH(a_long_lease_sends_later_winners_to_the_leader_until_the_next_view, each_arbiter)
@@ -26,24 +32,19 @@ TEST_EACH(a_long_lease_sends_later_winners_to_the_leader_until_the_next_view, ea
         test_note(is_renewal ? "renewed" : "granted");
         struct sim_cluster *cluster = referee_start(6, 1);
         struct wiretap *tap = wiretap_attach(cluster);
-        pass_round(cluster);
-        CHECK_EQUAL(tap->counts[MUTEX_GRANT], 0);
+        CHECK_EQUAL(pass_round(cluster, tap), 0);
 
         const char *fence = lock(cluster, 2, is_renewal ? 200 : 2000);
         if (is_renewal) {
             CHECK_TEXT(sim_call(cluster, 3, "RENEW a %s 2000", fence), "1");
         }
         int64_t end_ns = referee_lease_end_ns(cluster, "a");
-        wiretap_reset(tap);
-        pass_round(cluster);
+        CHECK_EQUAL(pass_round(cluster, tap), 4);
         CHECK(sim_now_ns(cluster->world) >= end_ns);
-        CHECK_EQUAL(tap->counts[MUTEX_GRANT], 4);
 
         sim_kill(cluster->world, 5, false);
         sim_run_for(cluster->world, SECOND);
-        wiretap_reset(tap);
-        pass_round(cluster);
-        CHECK_EQUAL(tap->counts[MUTEX_GRANT], 0);
+        CHECK_EQUAL(pass_round(cluster, tap), 0);
     }
 }
 
@@ -58,7 +59,7 @@ static void delay(struct sim_cluster *cluster, node_id from, node_id to, int64_t
 TEST_EACH(a_late_copy_of_a_claim_does_not_bring_back_a_lease, each_mutex)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
-    pass_round(cluster);
+    pass_round(cluster, wiretap_attach(cluster));
     const char *fence = lock(cluster, 1, 300);
     /* The answer is slow, so the claim is repeated, and that copy is slower than the lease. */
     sim_run_for(cluster->world, TICK_NS - 10 * MILLISECOND);
