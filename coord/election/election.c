@@ -105,6 +105,7 @@ static void on_peer_changed(void *context, node_id peer)
     }
     /* It may have restarted with its vote file. If not, it will say so again. */
     node_set_remove(&election->campaign.abstainers, peer);
+    leader_note_incarnation(election, peer);
     leader_check_view_soon(election);
     election_review_soon(election);
 }

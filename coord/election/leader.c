@@ -89,22 +89,32 @@ static void send_heartbeat(struct election *election)
     env_start_timer(election->env, &leader->heartbeat, HEARTBEAT_INTERVAL_NS);
 }
 
+/* A view does not outlast the restart of a member, which has forgotten what it did in it. */
+void leader_note_incarnation(struct election *election, node_id id)
+{
+    if (election->leader.is_elected) {
+        struct follower *follower = &election->leader.followers[id];
+        uint32_t incarnation = membership_incarnation(election->membership, id);
+        election->leader.view_is_spent |= follower->incarnation != 0 &&
+                                          follower->incarnation != incarnation &&
+                                          node_set_has(&election->view.members, id);
+        follower->incarnation = incarnation;
+    }
+}
+
 /* True if the view has changed. */
 static bool update_view(struct election *election)
 {
     struct leader *leader = &election->leader;
     struct view view = election->view;
     int64_t now_ns = env_now_ns(election->env);
-    bool is_spent = leader->view_is_spent;
     view.members = *membership_reachable(election->membership);
     leader->followers[election->env->self].heard_ns = now_ns;
     NODE_SET_FOREACH (id, &view.members) {
         struct follower *follower = &leader->followers[id];
-        uint32_t incarnation = membership_incarnation(election->membership, id);
-        is_spent |= follower->incarnation != 0 && follower->incarnation != incarnation;
+        leader_note_incarnation(election, id);
         /* A node that has just been added has had no heartbeat to answer. */
         follower->heard_ns = follower->heard_ns != 0 ? follower->heard_ns : now_ns;
-        follower->incarnation = incarnation;
         if (now_ns - follower->heard_ns > 2 * HEARTBEAT_INTERVAL_NS) {
             membership_doubt(election->membership, id);
         }
@@ -112,7 +122,7 @@ static bool update_view(struct election *election)
             node_set_remove(&view.members, id);
         }
     }
-    if (!is_spent && node_set_equal(&view.members, &election->view.members)) {
+    if (!leader->view_is_spent && node_set_equal(&view.members, &election->view.members)) {
         return false;
     }
     leader->view_is_spent = false;

@@ -206,6 +206,7 @@ void leader_init(struct election *election);
 void leader_begin(struct election *election, uint64_t epoch);
 void leader_step_down(struct election *election, const char *reason);
 void leader_electorate_changed(struct election *election);
+void leader_note_incarnation(struct election *election, node_id id);
 void leader_check_view_soon(struct election *election);
 void leader_yield_to(struct election *election, node_id candidate);
 void leader_on_following(struct election *election, node_id from, struct reader *in);
