@@ -33,7 +33,7 @@ set(STRICT_WARNINGS -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototyp
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS
      base/*.c shm/*.c coord/*.c node/*.c control/*.c launcher/*.c sim/*.c bench/*.c cli/*.c)
-list(FILTER SOURCES EXCLUDE REGEX "/cli/main\\.c$")
+list(FILTER SOURCES EXCLUDE REGEX "/cli/(main|(live|top|dashboard)/[^/]+)\\.c$")
 add_library(ringside_core STATIC ${SOURCES})
 target_include_directories(ringside_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(ringside_core PRIVATE ${STRICT_WARNINGS})
@@ -42,6 +42,7 @@ target_link_libraries(ringside_core PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} m
 add_executable(ringside cli/main.c)
 target_compile_options(ringside PRIVATE ${STRICT_WARNINGS})
 target_link_libraries(ringside PRIVATE ringside_core)
+add_subdirectory(cli/live)
 
 add_subdirectory(packaging)
 

@@ -3,7 +3,9 @@
 #include "cli/clocks_view.h"
 #include "cli/events.h"
 #include "cli/exec.h"
+#include "cli/live_exec.h"
 #include "cli/lock_run.h"
+#include "cli/metrics.h"
 #include "cli/move_progress.h"
 #include "cli/output.h"
 #include "cli/password.h"
@@ -163,6 +165,11 @@ int main(int argc, char **argv)
         return run_benchmark(&command);
     case COMMAND_EVENTS:
         return events_follow(&command, folder_name(&command));
+    case COMMAND_TOP:
+    case COMMAND_DASHBOARD:
+        return live_exec(&command, folder_name(&command));
+    case COMMAND_METRICS:
+        return metrics_print(program, folder_name(&command));
     case COMMAND_LOCK:
         return lock_run(&command, folder_name(&command));
     case COMMAND_TRACE:

@@ -8,9 +8,9 @@
 /* A zeroed call is closed. */
 struct node_call {
     redisReader *replies; /* null unless it is open */
+    int64_t sent_ns;
     int connection;
     node_id node;
-    int64_t sent_ns;
     bool awaits_authentication;
 };
 

@@ -1,21 +1,13 @@
 #include "cli/status_view.h"
 
+#include "cli/members.h"
+
 #include "control/command/address.h"
 
 #define RED "\033[31m"
 #define YELLOW "\033[33m"
 #define BOLD "\033[1m"
 #define PLAIN "\033[0m"
-
-static const char *text_member(const json_t *object, const char *name)
-{
-    return json_string_value(json_object_get(object, name));
-}
-
-static json_int_t number_member(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
 
 static void append_number(struct buffer *out, int width, const json_t *node, const char *name)
 {
@@ -26,7 +18,7 @@ static void append_number(struct buffer *out, int width, const json_t *node, con
     }
 }
 
-static void append_summary(struct buffer *out, const json_t *status)
+void status_view_summary(struct buffer *out, const json_t *status)
 {
     const json_t *leaders = json_object_get(status, "leaders");
     size_t count = json_array_size(leaders);
@@ -38,7 +30,7 @@ static void append_summary(struct buffer *out, const json_t *status)
         buffer_printf(out, ", epoch %lld", number_member(status, "epoch"));
     }
     const char *pending = text_member(status, "pending");
-    buffer_printf(out, ", %s%s\n", pending != NULL ? "not settled: " : "settled",
+    buffer_printf(out, ", %s%s", pending != NULL ? "not settled: " : "settled",
                   pending != NULL ? pending : "");
 }
 
@@ -96,23 +88,27 @@ static void append_faults(struct buffer *out, const json_t *faults)
     }
 }
 
+void status_view_lock_name(struct buffer *out, const json_t *lock)
+{
+    const json_t *name = json_object_get(lock, "name");
+    if (json_is_true(json_object_get(lock, "escaped"))) {
+        buffer_append_text(out, json_string_value(name));
+    } else {
+        buffer_append_printable(out, slice_of(json_string_value(name), json_string_length(name)));
+    }
+}
+
 static void append_locks(struct buffer *out, const json_t *locks)
 {
     for (size_t i = 0; i < json_array_size(locks); i++) {
         const json_t *lock = json_array_get(locks, i);
-        const json_t *name = json_object_get(lock, "name");
         buffer_append_text(out, i == 0 ? "\n HOLDER        FENCE  LEFT (ms)  WAITERS  LOCK\n" : "");
         append_number(out, 6, lock, "holder");
         append_number(out, 12, lock, "fence");
         append_number(out, 10, lock, "remaining_ms");
         append_number(out, 8, lock, "waiters");
         buffer_append_text(out, "  ");
-        if (json_is_true(json_object_get(lock, "escaped"))) {
-            buffer_append_text(out, json_string_value(name));
-        } else {
-            buffer_append_printable(out,
-                                    slice_of(json_string_value(name), json_string_length(name)));
-        }
+        status_view_lock_name(out, lock);
         buffer_append_text(out, "\n");
     }
 }
@@ -120,7 +116,8 @@ static void append_locks(struct buffer *out, const json_t *locks)
 void status_view(struct buffer *out, const json_t *status, bool colour)
 {
     bool has_ports = number_member(status, "port") != 0;
-    append_summary(out, status);
+    status_view_summary(out, status);
+    buffer_append_text(out, "\n");
     if (has_ports) {
         uint16_t port = (uint16_t)number_member(status, "port");
         buffer_printf(out, "front door on %s\n",

@@ -57,12 +57,18 @@ static void answer_and_log(void *context, const struct action_result *result)
     answer(client, result);
 }
 
-/* `lock` talks to the nodes itself. Whoever may use this socket can do all that a password allows.
- */
-static void give_access(struct control_client *client)
+/* `lock` and `dashboard` talk to the nodes themselves. Whoever may use this socket can do all that
+ * a password allows. */
+static void give_access(struct control_client *client, bool with_plan)
 {
     const struct cluster_config *config = client->server->supervisor->driver.config;
     struct action_result access = {.report = json_pack("{s:i}", "slow", config->slowness)};
+    if (with_plan) {
+        struct buffer plan = {0};
+        plan_encode(&plan, &client->server->supervisor->driver.view.plan);
+        json_object_set_new(access.report, "plan", json_string(buffer_text(&plan)));
+        buffer_free(&plan);
+    }
     buffer_append_text(&access.text, config->password);
     answer(client, &access);
     buffer_free(&access.text);
@@ -80,8 +86,8 @@ static void run_command(struct control_client *client)
     if (is_parsed && command.id == COMMAND_EVENTS) {
         feed_writer_open(&client->events, event_log_feed(supervisor->env), &client->stream,
                          command.options.values[OPTION_MESSAGES].text);
-    } else if (is_parsed && command.id == COMMAND_LOCK) {
-        give_access(client);
+    } else if (is_parsed && (command.id == COMMAND_LOCK || command.id == COMMAND_DASHBOARD)) {
+        give_access(client, command.id == COMMAND_DASHBOARD);
     } else if (is_parsed && command_specs[command.id].step != NULL &&
                (command_specs[command.id].traits & COMMAND_NEEDS_SCENARIO) == 0) {
         /* The user may have sent a signal of their own just before. */

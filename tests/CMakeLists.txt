@@ -1,4 +1,4 @@
-pkg_check_modules(TEST_LIBRARIES REQUIRED IMPORTED_TARGET cunit hiredis libseccomp)
+pkg_check_modules(TEST_LIBRARIES REQUIRED IMPORTED_TARGET cunit hiredis libseccomp vterm)
 
 file(GLOB SUPPORT_SOURCES CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${SUPPORT_SOURCES})

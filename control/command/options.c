@@ -249,7 +249,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_TRACE] = {"--trace", .help = "record a causal trace of the nodes' events"},
     [OPTION_TRACE_IDLE] = {"--trace-idle", .help = "the same, with probes and heartbeats too"},
     [OPTION_PORT] = {"--port", NUMBER("P", 0, UINT16_MAX),
-                     .help = "also listen on TCP port P, node i on P+i; 0 picks free ports"},
+                     .help = "listen on TCP port P, a cluster's node i on P+i; 0 picks free ports"},
     [OPTION_BIND] = {"--bind", .operand = "ADDRESS", .parse = address_parse_option,
                      .fallback = "127.0.0.1",
                      .help = "where to listen; all but loopback need a password"},

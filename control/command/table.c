@@ -82,6 +82,16 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                         .summary = "follow events, and messages between nodes, as they happen",
                         .details = "It runs until the cluster stops. A family of messages leaves "
                                    "out heartbeat and\nfollowing, unless they are named too."},
+    [COMMAND_TOP] = {"top", .options = TAKES(DIR),
+                     .summary = "show the nodes live in this terminal, with keys to break them",
+                     .details = "The arrows select a node. k kills it, p pauses or resumes it, r "
+                                "restarts it; q quits."},
+    [COMMAND_DASHBOARD] = {"dashboard", .options = TAKES(PORT) | TAKES(DIR),
+                           .summary = "serve a page that draws the cluster, and can break it",
+                           .details = "It prints the address, which holds a random token, and runs "
+                                      "until Ctrl-C. Without\n--port it takes a free port."},
+    [COMMAND_METRICS] = {"metrics", .options = TAKES(DIR),
+                         .summary = "print gauges and counters as Prometheus text"},
     [COMMAND_WAIT] = {"wait", .options = TAKES(TIMEOUT) | TAKES(VIEWS) | TAKES(DIR),
                       .step = step_wait, .summary = "wait until the cluster has settled",
                       .details = "Every running node then knows whom it can reach and who leads "

@@ -1,0 +1,10 @@
+# Writes FILES into OUTPUT, as the table that page_files.h declares.
+set(source "#include \"cli/dashboard/page_files.h\"\n\nconst struct page_file page_files[] = {\n")
+foreach(path IN LISTS FILES)
+    get_filename_component(name "${path}" NAME)
+    file(SIZE "${path}" size)
+    file(READ "${path}" bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    string(APPEND source "    {\"/${name}\", \"${bytes}\", ${size}},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "${source}    {0},\n};\n")

@@ -1,0 +1,29 @@
+// The links that a fault touches, read from its command.
+import { parseNodes } from "./words.js";
+
+// `links` are [from, to]; one that is lost both ways is listed once.
+export function linksOf(fault, members) {
+    const words = fault.command.split(" ");
+    const links = [];
+    if (fault.kind === "partition") {
+        const sides = words.slice(1).map((word) => parseNodes(word, members));
+        sides.forEach((side, index) => {
+            const others = sides.slice(index + 1).flat();
+            side.forEach((from) => others.forEach((to) => links.push([from, to])));
+        });
+        return { links, sides, isOneWay: false, tone: "cut" };
+    }
+    const isOneWay = !words.includes("--both");
+    if (fault.kind !== "skew") {
+        const [senders, hearers] = [1, 2].map((index) => new Set(parseNodes(words[index], members)));
+        for (const from of senders) {
+            for (const to of hearers) {
+                const isRepeat = !isOneWay && to < from && senders.has(to) && hearers.has(from);
+                if (from !== to && !isRepeat) {
+                    links.push([from, to]);
+                }
+            }
+        }
+    }
+    return { links, sides: [], isOneWay, tone: fault.kind === "cut" ? "cut" : "impaired" };
+}

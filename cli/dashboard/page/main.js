@@ -1,0 +1,72 @@
+// Follows the server's state, and redraws the page from it.
+import { drawCharts } from "./charts.js";
+import { chosenNodes, drawControls, wireControls } from "./controls.js";
+import { byId } from "./dom.js";
+import { drawEvents } from "./events.js";
+import { followKey } from "./key.js";
+import { drawOverview } from "./overview.js";
+import { drawRing } from "./ring.js";
+import { Refusal, ask, repeat } from "./server.js";
+
+const PATIENCE_MS = 10000;
+
+let state = null;
+let ring = null;
+let ringAskedFor = null;
+let key = null;
+
+function drawTrouble(trouble) {
+    const banner = byId("trouble");
+    banner.hidden = trouble === null;
+    banner.firstElementChild.textContent = trouble?.title ?? "";
+    banner.lastElementChild.textContent = trouble ? `${trouble.remedy} Below is what was last seen.` : "";
+    byId("summary").hidden = trouble !== null;
+    document.querySelector("main").inert = trouble !== null;
+    document.title = trouble ? `${trouble.title} · Ringside` : "Ringside";
+}
+
+function redraw() {
+    const chosen = chosenNodes(state);
+    drawOverview(state, chosen);
+    drawControls(state);
+    drawRing(state, ring, chosen, key);
+    drawCharts(state);
+    drawEvents(state.events);
+}
+
+// The ring is large and seldom changes. A notice tells of each change, however quick.
+function refreshRing({ status, events }) {
+    const occasion = JSON.stringify(
+        [status.launcher_pid, status.move?.phase, events.findLast((event) => event.kind === "notice")]);
+    if (occasion !== ringAskedFor) {
+        ringAskedFor = occasion;
+        ask("ring").then((answer) => { ring = answer; }, () => { ringAskedFor = null; });
+    }
+}
+
+async function look() {
+    let latest;
+    try {
+        latest = await ask("state", undefined, AbortSignal.timeout(PATIENCE_MS));
+    } catch (error) {
+        drawTrouble(error instanceof Refusal
+            ? { title: "The dashboard refuses this page", remedy: error.message }
+            : { title: "The dashboard has stopped", remedy: "Start it again, and open the address that it prints." });
+        return;
+    }
+    const isFirst = state === null;
+    // In trouble the charts stand still, at the last thing that was heard.
+    const lastHeardUs = Math.max(latest.samples.at(-1)?.time_us ?? 0, latest.events.at(-1)?.time_us ?? 0);
+    state = latest.trouble ? { ...latest, time_us: lastHeardUs } : latest;
+    drawTrouble(state.trouble);
+    if (!state.trouble) {
+        refreshRing(state);
+    }
+    redraw();
+    if (isFirst) {
+        wireControls(() => state, redraw);
+        followKey((answer) => { key = answer; });
+    }
+}
+
+repeat(look, 250);

@@ -1,0 +1,50 @@
+// The line at the top, and the table of nodes.
+import { byId, html, show } from "./dom.js";
+import { count, formatNodes, nameNodes, percent, plural } from "./words.js";
+
+function describeLeaders({ leaders, epoch }) {
+    if (leaders.length === 1) {
+        return ["good", `Node ${leaders[0]} leads, epoch ${epoch}`];
+    }
+    return ["bad", leaders.length === 0 ? "No leader" : `${leaders.length} leaders: ${formatNodes(leaders)}`];
+}
+
+function drawSummary({ status, load }) {
+    const inState = (state) => status.nodes.filter((node) => node.state === state).map((node) => node.id);
+    const running = status.nodes.length - inState("down").length - inState("paused").length;
+    const hints = status.nodes.reduce((sum, node) => sum + node.hints, 0);
+    const pills = [
+        describeLeaders(status),
+        ["", `${running} of ${plural(status.nodes.length, "node")} running`],
+        ...["down", "paused", "joining", "leaving"].filter((state) => inState(state).length > 0)
+            .map((state) => [state, `${nameNodes(inState(state))} ${state}`]),
+        ...[...new Set(status.faults.map((fault) => fault.kind))].map((kind) => ["bad", kind]),
+        hints > 0 && ["warning", plural(hints, "hint"), "Writes that stand-ins keep for nodes out of reach"],
+        load.error && ["bad", `The load waits: ${load.error}`],
+        status.settled ? ["", "Settled"] : ["warning", "Settling", status.pending],
+    ];
+    show("summary", pills.filter(Boolean).map(([tone, text, title]) =>
+        html("span", { class: tone, title: title ?? text }, text)));
+}
+
+function drawRow(node, rates, isChosen) {
+    const leads = node.leader === node.id;
+    const cells = [
+        node.id,
+        [node.state, leads && "leader", node.failure].filter(Boolean).join(", "),
+        leads ? "" : node.leader ?? "–",
+        percent(node.share),
+        ...[node.keys, node.hints, node.clients, rates?.reads ?? 0, rates?.writes ?? 0].map(count),
+    ];
+    return html("tr", { class: `${leads ? "leader" : node.state}${isChosen ? " chosen" : ""}`, "data-node": node.id },
+        cells.map((cell) => html("td", {}, cell)));
+}
+
+export function drawOverview(state, chosen) {
+    const { status, rates } = state;
+    drawSummary(state);
+    byId("folder").textContent = state.folder;
+    byId("quorum").textContent =
+        `a key has ${plural(status.replicas, "home")}; a read needs ${status.r} and a write ${status.w}`;
+    show("nodes", status.nodes.map((node) => drawRow(node, rates?.nodes[node.id], chosen.includes(node.id))));
+}

@@ -1,0 +1,210 @@
+// The ring: the nodes as blocks, the hash space around them, and the faulty links between them.
+import { arc, chord, point, sector } from "./circle.js";
+import { html, show, svg } from "./dom.js";
+import { linksOf } from "./faults.js";
+import { count, nameNodes, percent, plural, visible } from "./words.js";
+
+const BLOCKS = { inner: 204, outer: 276 };
+const RIM = { inner: 284, outer: 300 };
+const MOVING = { inner: 303, outer: 317 };
+const LINK_RADIUS = 196;
+const LINKS_DRAWN_MAX = 160;
+const NODES_LABELLED_MAX = 28;
+const BADGES_OF_A_KIND_MAX = 6;
+const LOCKS_LISTED_MAX = 3;
+const CHANGE_SHOWN_US = 15e6;
+
+// Cool colours only: the warm ones mean trouble. Neighbours differ, and a node keeps its colour.
+function colourOf(id) {
+    return `hsl(${Math.round(180 + ((id * 0.618) % 1) * 58)} 52% ${[35, 41, 47][id % 3]}%)`;
+}
+
+// A joining node has no share yet, so no block is narrower than a part of the average.
+function placeBlocks(nodes) {
+    const widths = nodes.map((node) => Math.max(node.share, 0.5 / nodes.length));
+    const total = widths.reduce((sum, width) => sum + width);
+    let to = 0;
+    return new Map(nodes.map((node, index) => {
+        const from = to;
+        to += widths[index] / total;
+        return [node.id, { from, to, middle: (from + to) / 2 }];
+    }));
+}
+
+function drawBlock(node, { from, to, middle }, isChosen) {
+    const gap = Math.min(0.001, (to - from) / 10);
+    const radius = (BLOCKS.inner + BLOCKS.outer) / 2;
+    const room = (to - from) * 2 * Math.PI * radius;
+    const { x, y } = point(middle, radius);
+    const detail = node.state === "up" ? percent(node.share) : node.state;
+    const labels = room > 50
+        ? [svg("text", { x, y: y - 8, class: "id" }, node.id), svg("text", { x, y: y + 11 }, detail)]
+        : room > 8 * String(node.id).length ? [svg("text", { x, y, class: "narrow" }, node.id)] : [];
+    return svg("g",
+        { class: node.state + (isChosen ? " chosen" : ""), "data-node": node.id, "--own": colourOf(node.id) },
+        svg("title", {}, `Node ${node.id}, ${node.state}: ${percent(node.share)} of the data`),
+        svg("path", { d: sector(from + gap, to - gap, BLOCKS) }),
+        labels);
+}
+
+function ticks(positions, total, band) {
+    return positions.map((index) => sector(index / total, (index + 1) / total, band)).join("");
+}
+
+// With nodes chosen, only the ranges of which they hold a copy stay bright.
+function drawRim(ring, nodes, chosen) {
+    const ranges = new Map(nodes.map((node) => [node.id, { bright: [], faded: [] }]));
+    ring.homes.forEach((homes, index) => {
+        const isBright = chosen.length === 0 || homes.some((id) => chosen.includes(id));
+        ranges.get(homes[0])?.[isBright ? "bright" : "faded"].push(index);
+    });
+    return nodes.map((node) => Object.entries(ranges.get(node.id)).map(([look, positions]) =>
+        svg("path", {
+            class: `${look} ${node.state}`,
+            d: ticks(positions, ring.homes.length, RIM),
+            "--own": colourOf(node.id),
+        })));
+}
+
+function drawSide(side, places, members) {
+    const isIn = (index) => side.includes(members[index]);
+    const firsts = members.filter((_, index) => isIn(index) && !isIn(index - 1));
+    const lasts = members.filter((_, index) => isIn(index) && !isIn(index + 1));
+    return firsts.map((first, run) => {
+        const [from, to] = [places.get(first).from, places.get(lasts[run]).to];
+        const gap = Math.min(0.008, (to - from) / 3);
+        return svg("path", { class: "side", d: arc(from + gap, to - gap, LINK_RADIUS) });
+    });
+}
+
+function drawLinks({ links, sides, isOneWay, tone }, places, members) {
+    // The golden ratio picks evenly from the rows and the columns of a long list.
+    const drawn = links.length <= LINKS_DRAWN_MAX ? links : Array.from({ length: LINKS_DRAWN_MAX },
+        (_, index) => links[Math.floor(((index * 0.6180339887) % 1) * links.length)]);
+    return svg("g", { class: tone + (drawn.length > 30 ? " many" : "") },
+        drawn.map(([from, to]) => svg("path", {
+            class: "link",
+            d: chord(places.get(from).middle, places.get(to).middle, LINK_RADIUS),
+            "marker-end": isOneWay ? "url(#arrow)" : null,
+        })),
+        sides.flatMap((side) => drawSide(side, places, members)));
+}
+
+// The nearest free place to what it points at: along the edge first, and then away from it.
+function placeBadge({ turn, outside }, width, placed) {
+    const places = [0, 1, 2, 3].flatMap((depth) => [0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6].map((shift) => {
+        const at = turn + shift * 0.015;
+        const reach = (Math.abs(Math.sin(2 * Math.PI * at)) * (width - 22)) / 2 + 27 + 27 * depth;
+        return point(at, outside ? RIM.inner + reach : BLOCKS.inner - reach);
+    }));
+    return places.find(({ x, y }) => placed.every((other) =>
+        Math.abs(other.y - y) > 25 || Math.abs(other.x - x) > (other.width + width) / 2 + 3)) ?? places[0];
+}
+
+function drawBadges(badges) {
+    const placed = [];
+    const parts = badges.map(({ text, tone, turn, outside }) => {
+        const width = 8.2 * text.length + 18;
+        const edge = outside ? RIM.inner : BLOCKS.inner;
+        const centre = placeBadge({ turn, outside }, width, placed);
+        placed.push({ ...centre, width });
+        const tip = point(turn, edge);
+        return [
+            svg("line", { class: tone, x1: tip.x, y1: tip.y, x2: centre.x, y2: centre.y }),
+            svg("g", { class: tone },
+                svg("rect", { x: centre.x - width / 2, y: centre.y - 11, width, height: 22, rx: 11 }),
+                svg("text", centre, text)),
+        ];
+    });
+    return [parts.map(([line]) => line), parts.map(([, badge]) => badge)];
+}
+
+function listBadges(status, key, places) {
+    const ofLocks = (role) =>
+        [...new Set(status.locks.map((lock) => lock[role]).filter(Boolean))].slice(0, BADGES_OF_A_KIND_MAX);
+    const troubled = status.nodes.filter((node) => node.state !== "up");
+    const isHardToSpot = status.nodes.length > NODES_LABELLED_MAX && troubled.length <= BADGES_OF_A_KIND_MAX;
+    const onNodes = [
+        ...status.leaders.map((id) => ({ id, text: `leader ${id}`, tone: "leader" })),
+        ...(key?.homes ?? []).map(({ node }) => ({ id: node, text: `home ${node}`, tone: "home" })),
+        ...ofLocks("token").map((id) => ({ id, text: `token ${id}`, tone: "token" })),
+        ...ofLocks("holder").map((id) => ({ id, text: `lock ${id}`, tone: "holder" })),
+        ...(isHardToSpot ? troubled : []).map(({ id, state }) => ({ id, text: `${state} ${id}`, tone: state })),
+    ];
+    return [
+        ...onNodes.filter(({ id }) => places.has(id))
+            .map((badge) => ({ ...badge, turn: places.get(badge.id).middle })),
+        ...(key ? [{ text: "key", tone: "home", turn: key.position, outside: true }] : []),
+    ];
+}
+
+// Blocks too narrow for their ids get a few of them alongside, as a dial has.
+function drawDial(members, places) {
+    const step = members.length > 128 ? 16 : 8;
+    return members.filter((id) => members.length > 2 * NODES_LABELLED_MAX && id % step === 0)
+        .map((id) => svg("text", { class: "scale", ...point(places.get(id).middle, BLOCKS.inner - 20) }, id));
+}
+
+function drawCentre({ move, nodes, replicas }) {
+    const copies = nodes.reduce((sum, node) => sum + node.keys, 0);
+    const [headline, detail] = move
+        ? [`${Math.round(100 * move.progress)}% moved`, move.change]
+        : [plural(nodes.length, "node"), `about ${plural(Math.round(copies / replicas), "key")}`];
+    return [svg("text", { class: "headline", y: -12 }, headline), svg("text", { class: "detail", y: 18 }, detail)];
+}
+
+function describeLock(lock) {
+    return [
+        `Lock “${visible(lock.name, lock.escaped)}”: ${lock.holder ? `held through node ${lock.holder}` : "free"}`,
+        `${lock.waiters} waiting`,
+        lock.token ? `token at node ${lock.token}` : null,
+    ].filter(Boolean).join(", ");
+}
+
+function listFacts(status, faults, change, chosen) {
+    const facts = faults.map(({ links, tone }, index) => {
+        const { command, hits, kind } = status.faults[index];
+        const effect = `${plural(links.length, "link")}, ${plural(hits, "message")} ${kind === "delay" ? "delayed" : "lost"}`;
+        return [tone, kind === "skew" ? command : `${command}: ${effect}`];
+    });
+    if (change) {
+        const verb = change.ended_us === null ? "are moving" : "have moved";
+        facts.push(["changing", `Pink ranges ${verb} to new homes: ${percent(change.share)} of the keys`]);
+    }
+    if (status.move?.blocked) {
+        facts.push(["changing", `The move waits for ${status.move.waiting_for}`]);
+    }
+    facts.push(...status.locks.slice(0, LOCKS_LISTED_MAX).map((lock) => ["token", describeLock(lock)]));
+    if (status.locks.length > LOCKS_LISTED_MAX) {
+        facts.push(["token", `${count(status.locks.length - LOCKS_LISTED_MAX)} more in use`]);
+    } else if (status.locks.length === 0) {
+        facts.push(["quiet", "No lock is in use, so no token is travelling"]);
+    }
+    if (chosen.length > 0) {
+        facts.push(["quiet", `Bright on the rim: the ranges with a copy on ${nameNodes(chosen)}`]);
+    }
+    return facts.map(([tone, text]) => html("li", { class: tone }, text));
+}
+
+let rimDrawn = {};
+
+export function drawRing({ status, time_us: nowUs }, ring, chosen, key) {
+    const members = status.nodes.map((node) => node.id);
+    const places = placeBlocks(status.nodes);
+    const faults = status.faults.map((fault) => linksOf(fault, members));
+    const change = ring?.change && nowUs - (ring.change.ended_us ?? nowUs) < CHANGE_SHOWN_US ? ring.change : null;
+
+    const rimLook = JSON.stringify([chosen, status.nodes.map((node) => [node.id, node.state])]);
+    if (ring && (rimDrawn.ring !== ring || rimDrawn.look !== rimLook)) {
+        rimDrawn = { ring, look: rimLook };
+        show("rim", drawRim(ring, status.nodes, chosen));
+    }
+    show("moving", change && svg("path", {
+        class: change.ended_us === null ? "under-way" : "ended",
+        d: ticks(change.positions, ring.homes.length, MOVING),
+    }));
+    show("links", faults.map((fault) => drawLinks(fault, places, members)));
+    show("blocks", status.nodes.map((node) => drawBlock(node, places.get(node.id), chosen.includes(node.id))));
+    show("notes", drawDial(members, places), drawCentre(status), drawBadges(listBadges(status, key, places)));
+    show("facts", listFacts(status, faults, change, chosen));
+}

@@ -1,0 +1,36 @@
+// Requests to the dashboard's own server, with the token from the page's address.
+
+const token = new URLSearchParams(location.search).get("token");
+
+export class Refusal extends Error {
+    constructor(status, reason) {
+        super(reason);
+        this.status = status;
+    }
+}
+
+// With a body it is a POST.
+export async function ask(path, body, signal) {
+    const response = await fetch(`api/${path}`, {
+        method: body === undefined ? "GET" : "POST",
+        headers: { Authorization: `Bearer ${token}` },
+        body: JSON.stringify(body),
+        signal,
+    });
+    if (!response.ok) {
+        throw new Refusal(response.status, (await response.text()).trim());
+    }
+    return response.json();
+}
+
+// Runs `look` for ever. One that is slow is given a longer rest, and a hidden page asks nothing.
+export async function repeat(look, restMs) {
+    for (;;) {
+        const began = performance.now();
+        if (!document.hidden) {
+            await look().catch(reportError);
+        }
+        const rest = Math.max(restMs, Math.min(2 * (performance.now() - began), 5 * restMs));
+        await new Promise((resolve) => setTimeout(resolve, rest));
+    }
+}

@@ -1,0 +1,26 @@
+/* The hash ring as the page draws it: the homes at evenly spaced positions, and what a change
+ * moves. A change may be over between two looks, so the last ring is kept to compare with. */
+#pragma once
+
+#include "cli/dashboard/access.h"
+
+#include <pthread.h>
+
+/* Zeroed, but for the mutex. */
+struct ring_map {
+    pthread_mutex_t mutex;
+    struct shelf shelf;
+    struct plan plan;
+    json_t *picture;
+};
+
+/*
+ * Asks the launcher, and returns an object that is shared and must not be changed, or null:
+ *   "homes"   a list of ids for each position
+ *   "change"  null, or the one under way or last seen: {"positions" whose homes change, the
+ *             "share" of all keys that they stand for, "ended_us" or null}
+ */
+json_t *ring_map_draw(struct ring_map *map, const struct access_point *point, struct error *error);
+
+/* The next cluster's rings have nothing to do with these. */
+void ring_map_forget(struct ring_map *map);

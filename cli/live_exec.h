@@ -1,0 +1,10 @@
+/*
+ * `top` and `dashboard` are a program of their own (cli/live). Nodes are forks of this one, and
+ * would otherwise all carry ncurses, libmicrohttpd and GnuTLS.
+ */
+#pragma once
+
+#include "control/command/command.h"
+
+/* Becomes that program. Returns an exit status if it cannot. */
+int live_exec(const struct command *command, const char *folder_name);
