@@ -97,7 +97,8 @@ static bool end_launcher(int file, pid_t launcher, struct error *error)
     int failure = ended.fd < 0 ? errno : 0;
     /* Asked again, because the pid may have passed to another process before it was opened. */
     if (failure == 0 && holder_of(file, BYTE_OF_LAUNCHER) == launcher) {
-        if (kill(launcher, SIGTERM) != 0 || kill(launcher, SIGCONT) != 0) {
+        /* In this order: a late SIGCONT cancels the stop that LeakSanitizer awaits at exit. */
+        if (kill(launcher, SIGCONT) != 0 || kill(launcher, SIGTERM) != 0) {
             failure = errno;
         } else if (poll(&ended, 1, DYING_NODES_NS / MILLISECOND) != 1) {
             failure = ETIMEDOUT;

@@ -57,8 +57,8 @@ int launcher_spawn(const struct launcher_options *options, pid_t *pid, uint16_t 
 
 void launcher_dismiss(pid_t pid)
 {
-    kill(pid, SIGTERM);
     kill(pid, SIGCONT);
+    kill(pid, SIGTERM);
     waitpid(pid, NULL, 0);
 }
 

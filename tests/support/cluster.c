@@ -151,8 +151,8 @@ static void release_process(void *thing)
 {
     struct process *process = thing;
     if (!process->finished) {
-        kill(process->run.pid, SIGTERM);
         kill(process->run.pid, SIGCONT);
+        kill(process->run.pid, SIGTERM);
         reap(process);
     }
     free(process);
