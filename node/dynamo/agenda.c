@@ -4,6 +4,8 @@
 
 /* Between two runs with one peer, so that a steady need or a steady failure does not spin. */
 #define REST_NS (100 * MILLISECOND)
+/* Under a new plan, a run mostly fails because its peer has yet to hear of that. */
+#define FIRST_REST_NS (2 * MILLISECOND)
 
 enum {
     RUNNING_MAX = 4
@@ -38,6 +40,7 @@ void agenda_init(struct agenda *agenda, struct dynamo *dynamo,
 {
     agenda->dynamo = dynamo;
     agenda->start = start;
+    agenda->rest_ns = REST_NS;
     agenda->last_started = dynamo->env->self;
     agenda->wake = timer_make(start_what_can, agenda);
     agenda->rest = timer_make(end_rest, agenda);
@@ -68,6 +71,8 @@ void agenda_add(struct agenda *agenda, node_id peer, int64_t since_ns)
 void agenda_clear(struct agenda *agenda)
 {
     agenda->waiting = agenda->resting = (struct node_set){0};
+    agenda->rest_ns = FIRST_REST_NS;
+    env_stop_timer(agenda->dynamo->env, &agenda->rest);
 }
 
 void agenda_finish(struct agenda *agenda, node_id peer, bool succeeded)
@@ -79,7 +84,8 @@ void agenda_finish(struct agenda *agenda, node_id peer, bool succeeded)
     if (node_set_has(&agenda->waiting, peer)) {
         node_set_add(&agenda->resting, peer);
         if (!timer_is_running(&agenda->rest)) {
-            env_start_timer(agenda->dynamo->env, &agenda->rest, REST_NS);
+            env_start_timer(agenda->dynamo->env, &agenda->rest, agenda->rest_ns);
+            agenda->rest_ns = MIN(2 * agenda->rest_ns, REST_NS);
         }
     }
     agenda_wake(agenda);

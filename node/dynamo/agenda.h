@@ -16,6 +16,7 @@ struct agenda {
     node_id last_started;
     struct timer wake;
     struct timer rest;
+    int64_t rest_ns;
     /* When the need arose, for each member of `waiting` and `running`. */
     int64_t waiting_since_ns[NODE_ID_MAX + 1];
     int64_t running_since_ns[NODE_ID_MAX + 1];

@@ -35,6 +35,10 @@ static struct node_set list_work(const struct dynamo *dynamo, node_id peer, rang
     struct node_set peers = {0};
     struct ring_arc_list own = ring_arcs_of(dynamo->ring, self);
     for (size_t i = 0; i < own.count; i++) {
+        if (ranges != NULL &&
+            !ring_is_home(dynamo->ring, ring_arc(dynamo->ring, own.indexes[i]).homes, peer)) {
+            continue;
+        }
         struct plan_arc arc = plan_arc(plan, own.indexes[i]);
         if (!arc.changes || !ring_is_home(plan->next, arc.new_homes, self)) {
             continue;

@@ -5,6 +5,13 @@
 #include "node/dynamo/walk.h"
 
 #define FULL_DISK_RETRY_NS (100 * MILLISECOND)
+#define DROP_REST_NS MILLISECOND
+
+enum {
+    /* All members drop at once and share the cores with their clients, so they share this too. */
+    DROPS_IN_STEP = 4096,
+    DROPS_IN_STEP_MIN = 32,
+};
 
 static bool is_supplied(const struct dynamo *dynamo, struct store_range range)
 {
@@ -33,7 +40,8 @@ static void drop_some(void *context)
     /* A node that leaves loses its files anyway. */
     bool is_leaving = !node_set_has(ring_members(dynamo->ring), dynamo->env->self);
     struct buffer keys = {0};
-    struct walk walk = {STORE_KEYS, 0, list_key, &keys, WALK_STEP_ENTRIES, &keys};
+    size_t share = DROPS_IN_STEP / node_set_count(&dynamo->plan->members);
+    struct walk walk = {STORE_KEYS, 0, list_key, &keys, MAX(share, DROPS_IN_STEP_MIN), &keys};
     size_t kept = 0;
     for (size_t i = 0; i < ranges->count; i++) {
         struct store_range range = ranges->items[i];
@@ -44,7 +52,7 @@ static void drop_some(void *context)
     }
     ranges->count = kept;
     if (walk_is_spent(&walk)) {
-        env_start_timer(dynamo->env, &dynamo->strays.drop, 1);
+        env_start_timer(dynamo->env, &dynamo->strays.drop, DROP_REST_NS);
     }
     for (struct reader in = codec_reader(buffer_slice(&keys)); in.rest.size > 0;) {
         store_remove(dynamo->store, STORE_KEYS, wire_get_key(&in));
@@ -57,7 +65,9 @@ static void end_session(struct dynamo *dynamo, node_id peer, enum session_outcom
     struct strays *strays = &dynamo->strays;
     if (outcome != SESSION_FAILED) {
         node_set_add(&strays->supplied, peer);
-        env_start_timer(dynamo->env, &strays->drop, 0);
+        if (!timer_is_running(&strays->drop)) {
+            env_start_timer(dynamo->env, &strays->drop, 0);
+        }
     }
     agenda_finish(&strays->agenda, peer, outcome != SESSION_FAILED || !strays_exist(dynamo));
 }
@@ -74,42 +84,47 @@ static void start_session(struct dynamo *dynamo, node_id peer)
     ARRAY_FREE(&its);
 }
 
+static bool note_position(void *context, const struct store_entry *entry)
+{
+    *(uint64_t *)context = entry->key.position;
+    return false;
+}
+
 /* Among the arcs from `first` up to `end`, none of which this node is a home of. */
 static void search(struct dynamo *dynamo, size_t first, size_t end)
 {
-    if (first == end) {
-        return;
-    }
-    struct ring_arc arc = ring_arc(dynamo->ring, first);
-    struct store_range range = {arc.first, ring_arc(dynamo->ring, end - 1).last};
-    if (store_summarize(dynamo->store, STORE_KEYS, range).entries == 0) {
-        return;
-    }
-    if (end - first > 1) {
-        search(dynamo, first, (first + end) / 2);
-        search(dynamo, (first + end) / 2, end);
-        return;
-    }
-    ARRAY_PUSH(&dynamo->strays.ranges, range);
-    for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
-        agenda_add(&dynamo->strays.agenda, arc.homes[i], AGENDA_LONG_AGO);
+    while (first < end) {
+        struct store_range rest = {ring_arc(dynamo->ring, first).first,
+                                   ring_arc(dynamo->ring, end - 1).last};
+        uint64_t position = 0;
+        if (store_walk(dynamo->store, STORE_KEYS, rest, 0, note_position, &position)) {
+            return;
+        }
+        first = ring_arc_index(dynamo->ring, position);
+        struct ring_arc arc = ring_arc(dynamo->ring, first++);
+        ARRAY_PUSH(&dynamo->strays.ranges, (struct store_range){arc.first, arc.last});
+        for (unsigned i = 0; i < ring_replicas(dynamo->ring); i++) {
+            agenda_add(&dynamo->strays.agenda, arc.homes[i], AGENDA_LONG_AGO);
+        }
     }
 }
 
 void strays_adopt(struct dynamo *dynamo)
 {
     struct strays *strays = &dynamo->strays;
+    bool has_parted = dynamo->plan->phase == PLAN_PART &&
+                      !node_set_has(ring_members(dynamo->ring), dynamo->env->self);
+    uint64_t serial = dynamo->plan->next != NULL || has_parted ? 0 : dynamo->plan->serial;
+    if (serial == strays->serial) {
+        return;
+    }
+    strays->serial = serial;
     strays->ranges.count = 0;
     strays->supplied = (struct node_set){0};
     agenda_clear(&strays->agenda);
     env_stop_timer(dynamo->env, &strays->drop);
-    bool has_parted = dynamo->plan->phase == PLAN_PART &&
-                      !node_set_has(ring_members(dynamo->ring), dynamo->env->self);
-    if (dynamo->plan->next != NULL || has_parted) {
-        return;
-    }
     struct ring_arc_list own = ring_arcs_of(dynamo->ring, dynamo->env->self);
-    for (size_t i = 0; i <= own.count; i++) {
+    for (size_t i = 0; serial != 0 && i <= own.count; i++) {
         search(dynamo, i > 0 ? own.indexes[i - 1] + 1 : 0,
                i < own.count ? own.indexes[i] : ring_arc_count(dynamo->ring));
     }

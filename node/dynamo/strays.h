@@ -8,6 +8,7 @@
 #include "node/dynamo/repair.h"
 
 struct strays {
+    uint64_t serial;   /* of the ring that they are strays in, or 0 */
     range_list ranges; /* each within one arc */
     struct agenda agenda;
     struct node_set supplied; /* the homes that have their part */
@@ -17,7 +18,7 @@ struct strays {
 void strays_init(struct dynamo *dynamo);
 void strays_free(struct dynamo *dynamo);
 
-/* Looks for them afresh, in the phases that have just one ring. */
+/* Looks for them when a new ring has become the only one. */
 void strays_adopt(struct dynamo *dynamo);
 
 bool strays_exist(const struct dynamo *dynamo);

@@ -10,7 +10,8 @@ enum {
     LEAF_SLOTS_MAX = 64,
     BRANCHES_MAX = 32,
     CAPACITY_STEP = 16,
-    CACHE_LINE_BYTES = 64,
+    SCAN_STEP = 4, /* the slots in a cache line */
+    PREFETCH_AHEAD = 8,
 };
 
 struct slot {
@@ -61,14 +62,26 @@ static uint64_t position_at(struct index_node *node, size_t at)
     return *(const uint64_t *)item_at(node, at);
 }
 
-/* How many items are at or below `position`. The loop has no branch that depends on the data. */
+/* How many items are at or below `position`. A scan beats a search here: no load waits for
+ * another, so their cache misses overlap. Only a leaf of equal positions is too long for it. */
 static size_t count_up_to(struct index_node *node, uint64_t position)
 {
     size_t low = 0;
-    for (size_t left = node->count; left > 1; left -= left / 2) {
+    size_t left = node->count;
+    for (; left > LEAF_SLOTS_MAX; left -= left / 2) {
         low += position_at(node, low + left / 2) <= position ? left / 2 : 0;
     }
-    return low + (node->count > 0 && position_at(node, low) <= position);
+    size_t stride = item_bytes(node) / sizeof *node->items;
+    const uint64_t *item = item_at(node, low);
+    size_t skipped = 0;
+    for (size_t at = SCAN_STEP; at < left; at += SCAN_STEP) {
+        skipped += item[at * stride] <= position ? SCAN_STEP : 0;
+    }
+    low += skipped;
+    for (size_t at = skipped; at < MIN(skipped + SCAN_STEP, left); at++) {
+        low += item[at * stride] <= position;
+    }
+    return low;
 }
 
 static size_t count_below(struct index_node *node, uint64_t position)
@@ -80,11 +93,6 @@ static size_t count_below(struct index_node *node, uint64_t position)
 static bool find_slot(struct index_node *leaf, struct store_key key, size_t *at)
 {
     const struct slot *slots = slots_of(leaf);
-    /* One burst of cache misses instead of a chain of them. */
-    for (size_t i = 0; i < MIN(leaf->count, LEAF_SLOTS_MAX);
-         i += CACHE_LINE_BYTES / sizeof *slots) {
-        __builtin_prefetch(&slots[i]);
-    }
     size_t high = count_up_to(leaf, key.position);
     size_t low = high > 0 && slots[high - 1].position == key.position ? high - 1 : high;
     if (low > 0 && slots[low - 1].position == key.position) {
@@ -163,14 +171,28 @@ static void add_entry(struct store_summary *sum, const struct index_entry *entry
     add_summary(sum, &part, sign);
 }
 
-/* `last` is the highest position that may be below `node`. */
-static void summarize(struct index_node *node, uint64_t last, struct store_range range,
-                      struct store_summary *sum)
+static void add_slots(struct store_summary *sum, struct index_node *leaf, size_t first, size_t end,
+                      uint64_t sign)
+{
+    for (size_t at = first; at < end; at++) {
+        add_entry(sum, slots_of(leaf)[at].entry, sign);
+    }
+}
+
+/* `last` is the highest position that may be below `node`. `whole` is its summary, or null. */
+static void summarize(struct index_node *node, const struct store_summary *whole, uint64_t last,
+                      struct store_range range, struct store_summary *sum)
 {
     size_t end = count_up_to(node, range.last);
     if (node->is_leaf) {
-        for (size_t at = count_below(node, range.first); at < end; at++) {
-            add_entry(sum, slots_of(node)[at].entry, 1);
+        size_t first = count_below(node, range.first);
+        /* Each entry costs a cache miss, so it counts whichever are fewer. */
+        if (whole != NULL && end - first > node->count / 2) {
+            add_summary(sum, whole, 1);
+            add_slots(sum, node, 0, first, UINT64_MAX);
+            add_slots(sum, node, end, node->count, UINT64_MAX);
+        } else {
+            add_slots(sum, node, first, end, 1);
         }
         return;
     }
@@ -180,7 +202,7 @@ static void summarize(struct index_node *node, uint64_t last, struct store_range
         if (range.first <= branch->position && branch_last <= range.last) {
             add_summary(sum, &branch->summary, 1);
         } else {
-            summarize(branch->child, branch_last, range, sum);
+            summarize(branch->child, &branch->summary, branch_last, range, sum);
         }
     }
 }
@@ -189,7 +211,7 @@ static struct store_summary summarize_range(struct index_node *node, struct stor
 {
     struct store_summary sum = {0};
     if (node != NULL && range.first <= range.last) {
-        summarize(node, UINT64_MAX, range, &sum);
+        summarize(node, NULL, UINT64_MAX, range, &sum);
     }
     return sum;
 }
@@ -353,6 +375,7 @@ static bool walk_below(struct index_node *node, const struct walk *walk)
     if (node->is_leaf) {
         for (size_t at = count_below(node, walk->range.first); at < end; at++) {
             const struct slot *slot = &slots_of(node)[at];
+            __builtin_prefetch(slots_of(node)[MIN(at + PREFETCH_AHEAD, end - 1)].entry);
             if ((walk->marks == 0 || (marks_of(slot->entry) & walk->marks) != 0) &&
                 !walk->visit(walk->context, slot->position, slot->entry)) {
                 return false;

@@ -120,11 +120,12 @@ static bool visit_view(void *context, uint64_t position, struct index_entry *ent
     return visitor->visit(visitor->context, &view);
 }
 
-void store_walk(const struct store *store, enum store_space space, struct store_range range,
+bool store_walk(const struct store *store, enum store_space space, struct store_range range,
                 uint8_t marks, bool (*visit)(void *context, const struct store_entry *entry),
                 void *context)
 {
-    index_walk(&store->indexes[space], range, marks, visit_view, &(struct visitor){visit, context});
+    return index_walk(&store->indexes[space], range, marks, visit_view,
+                      &(struct visitor){visit, context});
 }
 
 struct store_summary store_summarize(const struct store *store, enum store_space space,

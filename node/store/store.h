@@ -91,8 +91,9 @@ int store_failure(const struct store *store);
 int64_t store_failed_ns(const struct store *store);
 
 /* Visits entries in order of position, then key, until `visit` returns false. With `marks`, only
- * those that have one of these bits, skipping the others in bulk. `visit` must change nothing. */
-void store_walk(const struct store *store, enum store_space space, struct store_range range,
+ * those that have one of these bits, skipping the others in bulk. `visit` must change nothing.
+ * False if it stopped the walk. */
+bool store_walk(const struct store *store, enum store_space space, struct store_range range,
                 uint8_t marks, bool (*visit)(void *context, const struct store_entry *entry),
                 void *context);
 
