@@ -10,6 +10,7 @@ struct node {
     struct dynamo *dynamo;
     struct resp_server *server;
     bool retiring;
+    struct timer drained;
 };
 
 static void on_message(void *context, node_id from, uint32_t incarnation, struct slice message)
@@ -49,18 +50,26 @@ static void on_retired(void *context)
     node->env->operations->exit(node->env, NULL);
 }
 
+static void on_drained(void *context)
+{
+    struct node *node = context;
+    coord_retire(node->coord, on_retired, node);
+}
+
 static void on_terminate(void *context)
 {
     struct node *node = context;
     if (!node->retiring) {
         node->retiring = true;
-        coord_retire(node->coord, on_retired, node);
+        node->drained = timer_make(on_drained, node);
+        resp_server_drain(node->server, &node->drained);
     }
 }
 
 static void destroy(void *context)
 {
     struct node *node = context;
+    env_stop_timer(node->env, &node->drained);
     dynamo_destroy(node->dynamo);
     wall_clock_destroy(node->clock);
     coord_destroy(node->coord);

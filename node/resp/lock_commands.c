@@ -33,7 +33,12 @@ static void acquire_done(void *context, enum locks_outcome outcome, uint64_t fen
     if (outcome == LOCKS_DONE) {
         resp_write_integer(&step->reply, (int64_t)fence);
     } else {
-        resp_write_nil(&step->reply);
+        /* Nil would say that the wait ran its course. */
+        if (step->session->server->drained != NULL && step->plan->wait_ns > 0) {
+            resp_write_error(&step->reply, "UNAVAILABLE this node is stopping; ask another");
+        } else {
+            resp_write_nil(&step->reply);
+        }
         if (step->session->input_ended && step->plan->wait_ns > 0) {
             resp_session_close_after_replies(step->session);
         }

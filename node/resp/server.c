@@ -2,6 +2,9 @@
 
 #include "node/resp/session.h"
 
+/* A request is answered within two seconds. This ends the wait for a client that does not read. */
+#define DRAIN_MAX_NS (3 * SECOND)
+
 struct resp_server *resp_server_create(struct env *env, const struct cluster_config *config,
                                        struct dynamo *dynamo, struct coord *coord,
                                        struct resp_owner owner)
@@ -18,6 +21,16 @@ struct resp_server *resp_server_create(struct env *env, const struct cluster_con
     TAILQ_INIT(&server->sessions);
     order_set_audience(coord_order(coord), resp_channels_audience(server));
     return server;
+}
+
+void resp_server_drain(struct resp_server *server, struct timer *drained)
+{
+    server->drained = drained;
+    env_start_timer(server->env, drained, TAILQ_EMPTY(&server->sessions) ? 0 : DRAIN_MAX_NS);
+    struct resp_session *session = NULL;
+    TAILQ_FOREACH (session, &server->sessions, in_server) {
+        resp_session_ended(session, false);
+    }
 }
 
 void resp_server_destroy(struct resp_server *server)

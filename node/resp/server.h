@@ -23,6 +23,9 @@ struct resp_owner {
 struct resp_server *resp_server_create(struct env *env, const struct cluster_config *config,
                                        struct dynamo *dynamo, struct coord *coord,
                                        struct resp_owner owner);
+/* Takes no more requests, and closes each connection when it has answered those that it has. Then,
+ * or after a few seconds, it fires `drained`. */
+void resp_server_drain(struct resp_server *server, struct timer *drained);
 /* Frees every session and request without calling `dynamo` or `coord`, which must be destroyed
  * first so that they call nothing back. */
 void resp_server_destroy(struct resp_server *server);

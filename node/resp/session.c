@@ -187,8 +187,13 @@ static void serve(void *context)
     /* A client that may still be writing is heard out, or it might never come to read. */
     size_t backlog = resp_session_backlog(session);
     if (finished && (session->input_ended || backlog == 0)) {
+        struct resp_server *server = session->server;
         close_client(session);
         resp_session_destroy(session);
+        if (server->drained != NULL && TAILQ_EMPTY(&server->sessions) &&
+            timer_is_running(server->drained)) {
+            env_start_timer(server->env, server->drained, 0);
+        }
         return;
     }
     if (!session->input_ended) {
@@ -225,6 +230,9 @@ void *resp_server_accept(struct resp_server *server, struct env_client *client)
     resp_pipeline_init(&session->pipeline, session);
     TAILQ_INSERT_TAIL(&server->sessions, session, in_server);
     server->client_count++;
+    if (server->drained != NULL) {
+        resp_session_ended(session, false);
+    }
     return session;
 }
 
@@ -249,6 +257,9 @@ void resp_session_destroy(struct resp_session *session)
 void resp_session_input(void *context, struct slice bytes)
 {
     struct resp_session *session = context;
+    if (session->input_ended) {
+        return; /* the server is draining */
+    }
     if (session->input.size == 0) {
         bytes = work(session, bytes);
     }

@@ -16,6 +16,7 @@ struct resp_server {
     TAILQ_HEAD(, resp_session) sessions;
     struct resp_step_pool step_pool;
     struct resp_topics topics;
+    struct timer *drained; /* null unless it is draining */
     int64_t started_ns;
     uint32_t client_count;
     uint64_t connections_received;

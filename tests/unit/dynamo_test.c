@@ -230,3 +230,39 @@ TEST(a_write_is_full_when_the_first_home_is_cut_from_the_others)
     CHECK_TEXT(sim_call(cluster, sim_cluster_stranger(cluster, "k", 0), "SET k v"), "OK");
     CHECK_TEXT(sim_call(cluster, homes[1], "GET k"), "v");
 }
+
+TEST(a_node_that_is_told_to_stop_first_answers_what_it_has_taken)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    CHECK(sim_call(cluster, 2, "LOCK printer 5000")[0] != '-');
+    sim_cluster_delay(cluster, 20 * MILLISECOND);
+    struct sim_client *writer = sim_client_connect(cluster->world, 1, NULL, NULL);
+    struct sim_client *waiter = sim_client_connect(cluster->world, 1, NULL, NULL);
+    sim_send(writer, "SET k v");
+    sim_send(writer, "GET k");
+    sim_send(waiter, "LOCK printer 5000");
+    sim_run_for(cluster->world, 5 * MILLISECOND);
+    sim_terminate(cluster->world, 1);
+    sim_run_for(cluster->world, 5 * MILLISECOND);
+    sim_send(writer, "SET k late");
+    CHECK_TEXT(sim_reply(cluster, writer), "OK");
+    CHECK_TEXT(sim_reply(cluster, writer), "v");
+    CHECK_CONTAINS(sim_reply(cluster, waiter), "-UNAVAILABLE this node is stopping");
+    SIM_AWAIT(cluster, SECOND, sim_state(cluster->world, 1) == SIM_DEAD);
+    CHECK_TEXT(sim_call(cluster, 2, "GET k"), "v");
+}
+
+TEST(a_client_that_reads_nothing_cannot_keep_a_node_from_stopping)
+{
+    struct sim_cluster *cluster = sim_cluster_start(1);
+    static const char value[1 << 20];
+    CHECK_TEXT(sim_call(cluster, 1, "SET k %b", value, sizeof value), "OK");
+    struct sim_client *client = sim_client_connect(cluster->world, 1, NULL, NULL);
+    sim_client_set_reading(client, false);
+    for (int i = 0; i < 10; i++) {
+        sim_send(client, "GET k");
+    }
+    sim_run_for(cluster->world, 100 * MILLISECOND);
+    sim_terminate(cluster->world, 1);
+    SIM_AWAIT(cluster, 4 * SECOND, sim_state(cluster->world, 1) == SIM_DEAD);
+}
