@@ -38,14 +38,17 @@ void move_progress_update(void *context)
     if (json_is_object(move)) {
         status_view_move(&line, move);
     }
-    if (is_blocked && !slice_equal(buffer_slice(&line), buffer_slice(&progress->shown))) {
+    struct slice obstacle =
+        slice_of_text(is_blocked ? json_string_value(json_object_get(move, "waiting_for")) : "");
+    if (is_blocked && !slice_equal(obstacle, buffer_slice(&progress->obstacle))) {
         fprintf(stderr, "%s%s: %s\n", isatty(STDERR_FILENO) ? CLEAR_LINE : "", progress->program,
                 buffer_text(&line));
     } else if (!is_blocked && line.size > 0 && isatty(STDERR_FILENO)) {
         draw_bar(move, &line);
     }
-    buffer_free(&progress->shown);
-    progress->shown = line;
+    buffer_clear(&progress->obstacle);
+    buffer_append(&progress->obstacle, obstacle);
+    buffer_free(&line);
     buffer_free(&status.text);
     json_decref(status.report);
 }
@@ -53,5 +56,5 @@ void move_progress_update(void *context)
 void move_progress_end(struct move_progress *progress)
 {
     fputs(isatty(STDERR_FILENO) ? CLEAR_LINE : "", stderr);
-    buffer_free(&progress->shown);
+    buffer_free(&progress->obstacle);
 }

@@ -7,7 +7,7 @@
 struct move_progress {
     const char *folder_name;
     const char *program;
-    struct buffer shown;
+    struct buffer obstacle; /* the one last named */
 };
 
 /* Asks the launcher, and shows what has changed on standard error. */

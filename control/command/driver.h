@@ -81,6 +81,7 @@ struct driver {
     char topology_name[256];    /* of the latest one's file, printable */
     struct action *mover;       /* carries a change of the ring through its phases */
     struct error mover_failure; /* why the plan could not be stored last time, or "" */
+    double copies_to_move;      /* by the change under way, roughly; 0 until that is known */
     struct node_set impaired_disks;
     uint64_t marked_messages[UINT8_MAX + 1]; /* `messages_sent` at the last `mark` */
     struct recorder *recorder;               /* null unless a scenario is being played */

@@ -8,7 +8,7 @@ enum {
     PHASE_TELLING,
 };
 
-/* Its id may be given to a new node, which inherits no fault that was aimed at this one alone. */
+/* Its id may be given to a new node, which inherits only the link rules that name that id. */
 static void dismiss(struct driver *driver, const struct node_set *nodes)
 {
     NODE_SET_FOREACH (id, nodes) {
@@ -103,6 +103,22 @@ static bool is_over(const struct cluster_view *view)
     return view->plan.phase == PLAN_STABLE;
 }
 
+/* From how many keys each node has for its share. Later writes reach the new homes by themselves.
+ */
+static double estimate_copies(const struct cluster_view *view)
+{
+    const struct plan *plan = &view->plan;
+    double copies = -(double)mover_traffic(view).copies;
+    double share = 1;
+    NODE_SET_FOREACH (id, &plan->members) {
+        copies += (double)view->nodes[id].report.store.keys;
+    }
+    NODE_SET_FOREACH (id, &plan->abandoned) {
+        share -= ring_share(plan->ring, id);
+    }
+    return MAX(copies, 0) / share / ring_replicas(plan->ring) * plan_copies_gained(plan);
+}
+
 static bool step_move(struct action *action)
 {
     struct driver *driver = action->driver;
@@ -118,6 +134,11 @@ static bool step_move(struct action *action)
         }
         if (is_over(view)) {
             return true;
+        }
+        if (view->plan.overlay == NULL) {
+            driver->copies_to_move = 0;
+        } else if (driver->copies_to_move == 0) {
+            driver->copies_to_move = estimate_copies(view);
         }
         if (view->plan.phase == PLAN_PART) {
             stop_leavers(driver);
@@ -181,24 +202,13 @@ struct mover_traffic mover_traffic(const struct cluster_view *view)
     return traffic;
 }
 
-/* Of the copies to move, whose number is estimated from how many keys each node has for its share.
- */
-static double progress(const struct cluster_view *view)
+static double progress(const struct driver *driver)
 {
-    const struct plan *plan = &view->plan;
-    if (plan->phase < PLAN_STREAM || plan->phase > PLAN_VERIFY) {
-        return plan->phase > PLAN_VERIFY;
+    enum plan_phase phase = driver->view.plan.phase;
+    if (phase < PLAN_STREAM || phase > PLAN_VERIFY || driver->copies_to_move == 0) {
+        return phase > PLAN_VERIFY;
     }
-    double copies = 0;
-    NODE_SET_FOREACH (id, &plan->members) {
-        copies += (double)view->nodes[id].report.store.keys;
-    }
-    double moved = (double)mover_traffic(view).copies;
-    NODE_SET_FOREACH (id, &plan->abandoned) {
-        copies += (copies - moved) * ring_share(plan->ring, id);
-    }
-    double expected = (copies - moved) / ring_replicas(plan->ring) * plan_copies_gained(plan);
-    return expected > moved ? moved / expected : 1;
+    return MIN((double)mover_traffic(&driver->view).copies / driver->copies_to_move, 1);
 }
 
 static json_t *json_of_nodes(struct node_set nodes)
@@ -223,7 +233,7 @@ json_t *mover_describe(const struct driver *driver)
     json_t *move = json_pack(
         "{s:s, s:o, s:o, s:s, s:f, s:I, s:b, s:o?}", "change", buffer_text(&name), "joining",
         json_of_nodes(plan_joiners(&view->plan)), "leaving", json_of_nodes(removed_by(&view->plan)),
-        "phase", plan_phase_name(view->plan.phase), "progress", progress(view), "copies",
+        "phase", plan_phase_name(view->plan.phase), "progress", progress(driver), "copies",
         (json_int_t)mover_traffic(view).copies, "blocked", state == BARRIER_BLOCKED, "waiting_for",
         state != BARRIER_OPEN ? driver_json_text(why.text) : NULL);
     buffer_free(&name);

@@ -102,15 +102,32 @@ static bool begin_change(struct action *action, const struct wish *wish)
            error_set(error, "%s; the change waits until it is restarted or removed", error->text);
 }
 
+/* A later `remove` may have taken the place of an `add`. */
+static void note_called_off(struct action *action)
+{
+    struct node_set gone = node_set_difference(&action->nodes, &action->driver->view.plan.members);
+    action->nodes = node_set_difference(&action->nodes, &gone);
+    if (!node_set_is_empty(&gone)) {
+        buffer_append_text(&action->result.text, "another command has removed ");
+        action_name_nodes(&action->result.text, &gone);
+        buffer_append_text(&action->result.text, node_set_is_empty(&action->nodes) ? "" : "; ");
+    }
+}
+
 static bool report_change(struct action *action, const char *verb)
 {
+    if (strcmp(verb, "added") == 0) {
+        note_called_off(action);
+    }
     struct mover_traffic traffic = mover_traffic(&action->driver->view);
     int64_t took_ns = driver_now_ns(action->driver) - action->began_ns;
     struct buffer *text = &action->result.text;
-    buffer_printf(text, "%s ", verb);
-    action_name_nodes(text, &action->nodes);
-    buffer_printf(text, " in %s: moved %" PRIu64 " copies, %.1f MB", duration_format(took_ns).text,
-                  traffic.copies, (double)traffic.bytes / 1e6);
+    if (!node_set_is_empty(&action->nodes)) {
+        buffer_printf(text, "%s ", verb);
+        action_name_nodes(text, &action->nodes);
+        buffer_printf(text, " in %s: moved %" PRIu64 " copies, %.1f MB",
+                      duration_format(took_ns).text, traffic.copies, (double)traffic.bytes / 1e6);
+    }
     json_t *nodes = json_array();
     NODE_SET_FOREACH (id, &action->nodes) {
         json_array_append_new(nodes, json_integer(id));

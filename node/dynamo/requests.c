@@ -137,7 +137,14 @@ void dynamo_read_versions(struct dynamo *dynamo, const struct dynamo_request *re
 void dynamo_peek(struct dynamo *dynamo, const struct dynamo_request *request)
 {
     struct copy copy = replica_find(dynamo, locate(dynamo, request->key));
-    replica_decode(dynamo, &dynamo->merged, copy.bytes);
+    replica_decode(dynamo, &dynamo->held, copy.bytes);
+    /* A node that is a home no more may have yet to drop its copy. */
+    struct store_entry stray = {.value = slice_of_text("")};
+    if (!copy.is_home) {
+        store_get(dynamo->store, STORE_KEYS, copy.key, &stray);
+    }
+    replica_decode(dynamo, &dynamo->incoming, stray.value);
+    record_merge(&dynamo->merged, &dynamo->held, &dynamo->incoming);
     struct dynamo_result result = {0};
     list_siblings(dynamo, &dynamo->merged, &result);
     request->done(request->context, &result);

@@ -17,7 +17,6 @@ struct session {
     node_id peer;
     enum session_mode mode;
     void (*done)(struct dynamo *dynamo, node_id peer, enum session_outcome outcome);
-    uint64_t plan_version;
     uint32_t peer_incarnation; /* at its first answer */
     bool peer_is_filled;
     bool awaits_disk; /* what was found equal may not be on the peer's yet */
@@ -190,8 +189,7 @@ static bool on_answer(struct dynamo *dynamo, struct survey *survey, struct lette
     session->peer_incarnation =
         session->peer_incarnation != 0 ? session->peer_incarnation : incarnation;
     /* What was found equal before the peer restarted may no longer be. */
-    if (session->peer_incarnation != incarnation ||
-        session->plan_version != dynamo->plan->version) {
+    if (session->peer_incarnation != incarnation || survey->plan_version != dynamo->plan->version) {
         return false;
     }
     if (survey->type == WIRE_RECORDS) {
@@ -241,11 +239,11 @@ void session_start(struct dynamo *dynamo, node_id peer, enum session_mode mode,
         .peer = peer,
         .mode = mode,
         .done = done,
-        .plan_version = dynamo->plan->version,
         .peer_is_filled = true,
         .awaits_disk = mode == SESSION_HAND_OVER,
     };
     survey_begin(dynamo, &session->survey, &session_kind);
+    session->survey.plan_version = dynamo->plan->version;
     for (size_t i = 0; i < count; i++) {
         ARRAY_PUSH(&session->to_compare, ranges[i]);
     }

@@ -60,7 +60,8 @@ static void on_overdue(struct dynamo *dynamo, struct task *task)
     NODE_SET_FOREACH (id, &survey->waiting) {
         dynamo_doubt(dynamo, id);
     }
-    if (env_now_ns(dynamo->env) >= survey->deadline_ns) {
+    bool is_outdated = survey->plan_version != 0 && survey->plan_version != dynamo->plan->version;
+    if (is_outdated || env_now_ns(dynamo->env) >= survey->deadline_ns) {
         survey->waiting = (struct node_set){0};
     }
     if (!end_round_if_over(dynamo, survey)) {

@@ -25,6 +25,7 @@ struct survey {
     struct node_set waiting;
     struct node_set unanswered; /* all that were asked and have not answered */
     int64_t deadline_ns;
+    uint64_t plan_version; /* if the owner sets it, no question is repeated under another plan */
 };
 
 void survey_begin(struct dynamo *dynamo, struct survey *survey, const struct survey_kind *kind);
