@@ -313,9 +313,25 @@ static void add_nodes(struct generator *generator)
     if (chance(generator, 15)) {
         sleep_briefly(generator, BRIEF_MOVE_US);
         write_removal(generator, pick_some(generator, &added));
+    } else if (count > 1 && chance(generator, 40)) {
+        /* Long enough for reads to find new homes that hold nothing, if the change goes on. */
+        put_nodes(generator, "partition", &added);
+        buffer_append_text(generator->out, "\nsleep 3s\n");
     } else {
         maybe_restart_all(generator);
     }
+}
+
+/* Repair would otherwise make the old homes equal before the change, and the new ones just after.
+ */
+static void keep_one_stale(struct generator *generator, const struct node_set *leavers)
+{
+    put_nodes(generator, "drop", leavers);
+    buffer_printf(generator->out,
+                  " all 100%% --type repair-compare\n"
+                  "drop all %u 100%% --type forward,replicate,records\nsleep 2s\n",
+                  node_set_pick(leavers, &generator->random));
+    generator->links_are_impaired = true;
 }
 
 static void remove_nodes(struct generator *generator)
@@ -336,7 +352,13 @@ static void remove_nodes(struct generator *generator)
         buffer_printf(generator->out, "kill %u\n", id);
         generator->has_lost_disk = true;
     }
-    write_removal(generator, is_dead ? node_set_range(id, id) : pick_some(generator, &candidates));
+    struct node_set leavers = is_dead ? node_set_range(id, id) : pick_some(generator, &candidates);
+    bool has_stale_home = node_set_count(&leavers) > 1 && chance(generator, 60);
+    if (has_stale_home) {
+        keep_one_stale(generator, &leavers);
+    }
+    write_removal(generator, leavers);
+    buffer_append_text(generator->out, has_stale_home ? "sleep 2s\n" : "");
     maybe_restart_all(generator);
 }
 

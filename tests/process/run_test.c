@@ -43,7 +43,7 @@ TEST(the_examples_pass_in_the_simulator)
     play_folder("examples", "--sim");
 }
 
-TEST(the_bugs_that_seeds_found_stay_fixed)
+TEST(the_hard_cases_pass_in_the_simulator)
 {
     play_folder("tests/scenarios", "--sim");
 }

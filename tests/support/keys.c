@@ -51,15 +51,15 @@ void keys_check(redisContext *connection, int count, const char *command, const 
 
 void keys_check_held_by_homes_alone(struct cluster *cluster, int count, const char *expected)
 {
-    node_id node_count =
-        (node_id)json_array_size(json_object_get(cluster_status(cluster), "nodes"));
+    const json_t *nodes = json_object_get(cluster_status(cluster), "nodes");
     struct homes *homes = memory_zeroed((size_t)count, sizeof *homes);
     test_defer(free, homes);
-    redisContext *connection = cluster_connect(cluster, 1);
+    redisContext *connection = cluster_connect(cluster, FRONT_DOOR);
     for (int n = 0; n < count; n++) {
         homes[n] = keys_homes(connection, text_of("k%d", n));
     }
-    for (node_id id = 1; id <= node_count; id++) {
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        node_id id = (node_id)json_member(json_array_get(nodes, i), "id");
         connection = cluster_connect(cluster, id);
         keys_send(connection, count, "PEEK k%d");
         for (int n = 0; n < count; n++) {
