@@ -322,18 +322,6 @@ static void add_nodes(struct generator *generator)
     }
 }
 
-/* Repair would otherwise make the old homes equal before the change, and the new ones just after.
- */
-static void keep_one_stale(struct generator *generator, const struct node_set *leavers)
-{
-    put_nodes(generator, "drop", leavers);
-    buffer_printf(generator->out,
-                  " all 100%% --type repair-compare\n"
-                  "drop all %u 100%% --type forward,replicate,records\nsleep 2s\n",
-                  node_set_pick(leavers, &generator->random));
-    generator->links_are_impaired = true;
-}
-
 static void remove_nodes(struct generator *generator)
 {
     if (node_set_count(&generator->members) < 2) {
@@ -352,14 +340,33 @@ static void remove_nodes(struct generator *generator)
         buffer_printf(generator->out, "kill %u\n", id);
         generator->has_lost_disk = true;
     }
-    struct node_set leavers = is_dead ? node_set_range(id, id) : pick_some(generator, &candidates);
-    bool has_stale_home = node_set_count(&leavers) > 1 && chance(generator, 60);
-    if (has_stale_home) {
-        keep_one_stale(generator, &leavers);
-    }
-    write_removal(generator, leavers);
-    buffer_append_text(generator->out, has_stale_home ? "sleep 2s\n" : "");
+    write_removal(generator, is_dead ? node_set_range(id, id) : pick_some(generator, &candidates));
     maybe_restart_all(generator);
+}
+
+/* Repair hides a faulty move, by making the old homes equal before it and the new ones just after.
+ * So one leaver is kept empty, which also holds the move up, and none may hand over. */
+static void remove_without_repair(struct generator *generator)
+{
+    if (node_set_count(&generator->members) < 4) {
+        return;
+    }
+    reset(generator);
+    begin_ring_change(generator);
+    struct node_set leavers = {0};
+    while (2 * node_set_count(&leavers) < node_set_count(&generator->members)) {
+        node_set_add(&leavers, node_set_pick(&generator->members, &generator->random));
+    }
+    node_id wiped = node_set_pick(&leavers, &generator->random);
+    put_nodes(generator, "load --clients 2 --keys 100 --rate 200\nsleep 1s\ndrop", &leavers);
+    buffer_printf(generator->out,
+                  " all 100%% --type repair-compare\ndrop all %u 100%% --type records\n"
+                  "restart %u --wipe\n",
+                  wiped, wiped);
+    generator->has_lost_disk = true;
+    write_removal(generator, leavers);
+    buffer_append_text(generator->out, "sleep 1s\ndrop all all 0% --type records\nsleep 1s\n");
+    generator->links_are_impaired = true;
 }
 
 static void mend(struct generator *generator)
@@ -404,8 +411,10 @@ static void pass_time(struct generator *generator)
 static void write_faults(struct generator *generator)
 {
     static void (*const faults[])(struct generator * generator) = {
-        kill_some, cut_power,  bounce, wipe,        pause_some, partition,    cut,  delay,
-        drop,      lose_token, skew,   impair_disk, add_nodes,  remove_nodes, elect};
+        kill_some, cut_power,   bounce,    wipe,         pause_some,
+        partition, cut,         delay,     drop,         lose_token,
+        skew,      impair_disk, add_nodes, remove_nodes, remove_without_repair,
+        elect};
     size_t enabled[COUNT_OF(faults)] = {0};
     size_t count = PICK(generator, 1, 2, 3, 4, 6, COUNT_OF(faults));
     for (size_t i = 0; i < count; i++) {
