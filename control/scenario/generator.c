@@ -298,6 +298,12 @@ static void maybe_restart_all(struct generator *generator)
     }
 }
 
+/* A few busy keys would miss the ranges that a faulty move harms, or soon be written again. */
+static void fill_every_range(struct generator *generator)
+{
+    buffer_append_text(generator->out, "load --clients 4 --keys 100 --rate 200\nsleep 1s\n");
+}
+
 static void add_nodes(struct generator *generator)
 {
     node_id highest = node_set_highest(&generator->members);
@@ -305,18 +311,23 @@ static void add_nodes(struct generator *generator)
     if (highest + count > OPTIONS_SIMULATED_NODES_MAX) {
         return;
     }
+    bool are_cut_off = count > 1 && chance(generator, 50);
+    if (are_cut_off) {
+        reset(generator);
+        fill_every_range(generator);
+    }
     begin_ring_change(generator);
     struct node_set added = node_set_range(highest + 1, highest + count);
     buffer_printf(generator->out, "add --count %u --weight %u &\n", count,
                   PICK(generator, 1, 1, 3));
     generator->members = node_set_union(&generator->members, &added);
-    if (chance(generator, 15)) {
-        sleep_briefly(generator, BRIEF_MOVE_US);
-        write_removal(generator, pick_some(generator, &added));
-    } else if (count > 1 && chance(generator, 40)) {
+    if (are_cut_off) {
         /* Long enough for reads to find new homes that hold nothing, if the change goes on. */
         put_nodes(generator, "partition", &added);
         buffer_append_text(generator->out, "\nsleep 3s\n");
+    } else if (chance(generator, 15)) {
+        sleep_briefly(generator, BRIEF_MOVE_US);
+        write_removal(generator, pick_some(generator, &added));
     } else {
         maybe_restart_all(generator);
     }
@@ -357,8 +368,9 @@ static void remove_without_repair(struct generator *generator)
     while (2 * node_set_count(&leavers) < node_set_count(&generator->members)) {
         node_set_add(&leavers, node_set_pick(&generator->members, &generator->random));
     }
+    fill_every_range(generator);
     node_id wiped = node_set_pick(&leavers, &generator->random);
-    put_nodes(generator, "load --clients 2 --keys 100 --rate 200\nsleep 1s\ndrop", &leavers);
+    put_nodes(generator, "drop", &leavers);
     buffer_printf(generator->out,
                   " all 100%% --type repair-compare\ndrop all %u 100%% --type records\n"
                   "restart %u --wipe\n",
