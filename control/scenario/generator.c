@@ -33,6 +33,7 @@ struct generator {
     bool has_leapt;
     bool is_hurried; /* the next fault should meet a change of the ring */
     bool has_spare_copies;
+    bool has_wide_load;
 };
 
 static bool chance(struct generator *generator, unsigned percent)
@@ -103,6 +104,7 @@ static void reset(struct generator *generator)
     *generator = (struct generator){.out = generator->out,
                                     .random = generator->random,
                                     .members = generator->members,
+                                    .has_wide_load = generator->has_wide_load,
                                     .has_spare_copies = generator->has_spare_copies};
 }
 
@@ -301,7 +303,10 @@ static void maybe_restart_all(struct generator *generator)
 /* A few busy keys would miss the ranges that a faulty move harms, or soon be written again. */
 static void fill_every_range(struct generator *generator)
 {
-    buffer_append_text(generator->out, "load --clients 4 --keys 100 --rate 200\nsleep 1s\n");
+    if (!generator->has_wide_load) {
+        buffer_append_text(generator->out, "load --clients 4 --keys 100 --rate 200\nsleep 1s\n");
+    }
+    generator->has_wide_load = true;
 }
 
 static void add_nodes(struct generator *generator)
