@@ -27,7 +27,7 @@ static const char *const scripts[EPISODE_COUNT] = {
                         "resume 4\nsleep 300ms",
     [EPISODE_REPAIR] =
         "drop all 2 100%\n1> MSET a 2 c 4 e 5\n3> DPUT b  w\nheal\nrestart 2\nsleep 1s",
-    [EPISODE_BROADCAST] = "1> SUBSCRIBE c\n2> PUBLISH c 1\nskew 3 +1m\ncut 4 1\n3> PUBLISH c 2\n"
+    [EPISODE_BROADCAST] = "1> SUBSCRIBE c\n2> PUBLISH c 1\nskew 3-4 +1m\ncut 4 1\n3> PUBLISH c 2\n"
                           "kill 4\n2> PUBLISH c 3\nheal\n3> GET b\nrestart 4\nsleep 1s\n4> PUBLISH "
                           "c 4\n4> TIME\nsleep 500ms",
     [EPISODE_GROWTH] = "add\n5> GET a\nremove 2\n3> LOCK m 10",

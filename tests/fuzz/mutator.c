@@ -106,7 +106,9 @@ static void change(piece_list *pieces, struct buffer *room, struct random *rando
                      random);
         piece->bytes = slice_of(buffer_text(room), room->size);
     } else if (choice <= 4) {
-        piece->labels[random_below(random, sizeof piece->labels)] =
+        /* The first says what kind of piece it is. */
+        piece
+            ->labels[random_below(random, random_chance(random, 1, 2) ? 1 : sizeof piece->labels)] =
             (uint8_t)random_below(random, random_chance(random, 1, 2) ? 8 : UINT8_MAX + 1);
     } else if (choice <= 10) {
         replace_number(room, piece->bytes, random);

@@ -31,13 +31,21 @@ enum label {
     LABEL_FINGERPRINT, /* of the bytes as they were recorded */
 };
 
-/* The last two wait for nothing: they come in order before the episode, with a valid checksum. */
 enum kind {
     KIND_INSTEAD,
     KIND_BEFORE,
+    /* Copies of the real message come before it, each with one large number at another offset, so
+     * that every field gets it. The fingerprint picks the number. */
+    KIND_SWEEP_FIXED,
+    KIND_SWEEP_VARINT,
+    /* These wait for nothing: they come in order before the episode, with a valid checksum. */
     KIND_PLAN,
     KIND_CONTEXT,
     KIND_COUNT,
+};
+
+enum {
+    SWEPT_BYTES_MAX = 96
 };
 
 #define SIBLINGS_KEY "b"
@@ -45,7 +53,9 @@ enum kind {
 struct delivery {
     node_id from;
     node_id to;
-    struct slice message;
+    /* A block of its own, so that a sanitizer catches a node that reads past it or keeps it. */
+    uint8_t *bytes;
+    size_t size;
 };
 
 struct run {
@@ -66,18 +76,53 @@ static void deliver(void *context)
     struct sim_world *world = run.stage->sim.world;
     for (size_t i = 0; i < run.deliveries.count; i++) {
         struct delivery delivery = run.deliveries.items[i];
-        if (sim_state(world, delivery.to) != SIM_RUNNING) {
-            continue;
+        if (sim_state(world, delivery.to) == SIM_RUNNING) {
+            const struct env_handler *handler = &sim_node(world, delivery.to)->handler;
+            handler->message(handler->context, delivery.from,
+                             sim_node(world, delivery.from)->starts,
+                             slice_of(delivery.bytes, delivery.size));
+            sim_wake(world, delivery.to);
         }
-        const struct env_handler *handler = &sim_node(world, delivery.to)->handler;
-        /* A block of its own, so that a sanitizer catches a node that reads past it or keeps it. */
-        uint8_t *copy = memory_copy(delivery.message.data, delivery.message.size);
-        handler->message(handler->context, delivery.from, sim_node(world, delivery.from)->starts,
-                         slice_of(copy, delivery.message.size));
-        free(copy);
-        sim_wake(world, delivery.to);
+        free(delivery.bytes);
     }
     run.deliveries.count = 0;
+}
+
+static void post(node_id from, node_id to, struct slice message)
+{
+    struct sim_world *world = run.stage->sim.world;
+    if (message.size > 0) {
+        ARRAY_PUSH(
+            &run.deliveries,
+            (struct delivery){from, to, memory_copy(message.data, message.size), message.size});
+        timer_start(sim_timers(world), &run.deliver, sim_now_ns(world) + 1);
+    }
+}
+
+static void post_sweep(node_id from, node_id to, struct slice message, enum kind kind, uint8_t pick)
+{
+    static const uint64_t numbers[] = {
+        0, NODE_ID_MAX, UINT32_MAX, INT64_MAX / 2, INT64_MAX - 1, INT64_MAX, INT64_MIN, UINT64_MAX};
+    uint64_t number = numbers[pick % COUNT_OF(numbers)];
+    struct buffer copy = {0};
+    /* From the end, as the first fields often say whether a message is still of use. */
+    for (size_t offset = MIN(message.size, SWEPT_BYTES_MAX); --offset > 0;) {
+        struct reader in = codec_reader(slice_after(message, offset));
+        buffer_clear(&copy);
+        buffer_append(&copy, slice_prefix(message, offset));
+        if (kind == KIND_SWEEP_FIXED) {
+            codec_get_u64(&in);
+            codec_put_u64(&copy, number);
+        } else {
+            codec_get_varint(&in);
+            codec_put_varint(&copy, number);
+        }
+        if (!in.failed) {
+            buffer_append(&copy, in.rest);
+            post(from, to, buffer_slice(&copy));
+        }
+    }
+    buffer_free(&copy);
 }
 
 static node_id moved_on(node_id id, unsigned steps)
@@ -114,15 +159,14 @@ static bool tamper(void *context, node_id from, node_id to, struct slice message
         enum kind kind = piece->labels[LABEL_KIND] % KIND_COUNT;
         uint8_t detour = piece->labels[LABEL_DETOUR];
         if (piece->labels[LABEL_TYPE] != type || piece->labels[LABEL_ORDINAL] != ordinal ||
-            kind > KIND_BEFORE || is_as_recorded(piece)) {
+            kind >= KIND_PLAN || is_as_recorded(piece)) {
             continue;
         }
         passes &= kind != KIND_INSTEAD;
-        if (piece->bytes.size > 0) {
-            ARRAY_PUSH(&run.deliveries, (struct delivery){moved_on(from, detour % 4),
-                                                          moved_on(to, detour / 4), piece->bytes});
-            timer_start(sim_timers(run.stage->sim.world), &run.deliver,
-                        sim_now_ns(run.stage->sim.world) + 1);
+        if (kind >= KIND_SWEEP_FIXED) {
+            post_sweep(from, to, message, kind, piece->labels[LABEL_FINGERPRINT] + detour);
+        } else {
+            post(moved_on(from, detour % 4), moved_on(to, detour / 4), piece->bytes);
         }
     }
     return passes;
@@ -168,6 +212,9 @@ static void end(void)
 {
     timer_stop(sim_timers(run.stage->sim.world), &run.deliver);
     stage_close(run.stage);
+    for (size_t i = 0; i < run.deliveries.count; i++) {
+        free(run.deliveries.items[i].bytes);
+    }
     ARRAY_FREE(&run.deliveries);
     ARRAY_FREE(&run.pieces);
 }
