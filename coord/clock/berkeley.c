@@ -178,7 +178,8 @@ static void on_reading(struct wall_clock *clock, node_id from, struct reader *in
     int64_t polled_ns = clock_get_time(in);
     int64_t taken_ns = clock_get_time(in);
     int64_t hardware_ns = clock_get_time(in);
-    if (!codec_finished(in) || berkeley->readings.count == 0) {
+    if (!codec_finished(in) || berkeley->readings.count == 0 ||
+        !clock_is_near(hardware_ns, clock->watched.hardware_ns)) {
         return;
     }
     struct reading *reading = bsearch(&(struct reading){.node = from}, berkeley->readings.items,
@@ -206,7 +207,9 @@ static void on_adjust(struct wall_clock *clock, node_id from, struct reader *in)
     sample.round = sample.at_ns = clock_get_time(in);
     sample.offset_ns = clock_get_time(in);
     sample.radius_ns = clock_get_time(in);
-    if (codec_finished(in) && sample.at_ns >= clock->valid_from_ns) {
+    if (codec_finished(in) && clock_is_valid_moment(clock, sample.at_ns) &&
+        clock_is_near(sample.offset_ns, 0) && sample.radius_ns >= 0 &&
+        clock_is_near(sample.radius_ns, 0)) {
         wall_clock_take_sample(clock, from, sample);
     }
 }

@@ -108,7 +108,10 @@ static void on_reply(struct wall_clock *clock, node_id from, struct reader *in)
     struct request request = get_request(in);
     int64_t arrived_ns = clock_get_time(in);
     int64_t left_ns = clock_get_time(in);
-    if (!codec_finished(in) || request.departed.now_ns < clock->valid_from_ns) {
+    int64_t own_ns = clock->watched.hardware_ns;
+    if (!codec_finished(in) || !clock_is_valid_moment(clock, request.departed.now_ns) ||
+        !clock_is_near(request.departed.hardware_ns, own_ns) ||
+        !clock_is_near(arrived_ns, own_ns) || !clock_is_near(left_ns, own_ns)) {
         return;
     }
     struct clock_sample sample = clock_measure(clock->env, request.departed, arrived_ns, left_ns);

@@ -13,6 +13,8 @@
 #define CLOCK_POLL_MAX_NS (8 * SECOND)
 /* Of any reading of a clock. */
 #define CLOCK_PRECISION_NS MICROSECOND
+/* Twice what opposite skews can make, and small enough that no sum over samples overflows. */
+#define CLOCK_APART_MAX_NS (4 * DURATION_MAX)
 
 enum {
     /* In one round, one after another: the first also wakes the peer, so it is seldom the best. */
@@ -81,6 +83,19 @@ static inline void clock_put_time(struct buffer *out, int64_t time_ns)
 static inline int64_t clock_get_time(struct reader *in)
 {
     return (int64_t)codec_get_u64(in);
+}
+
+/* A time from a message must pass one of these before any arithmetic. */
+
+static inline bool clock_is_near(int64_t time_ns, int64_t own_ns)
+{
+    return time_ns >= own_ns - CLOCK_APART_MAX_NS && time_ns <= own_ns + CLOCK_APART_MAX_NS;
+}
+
+/* Of the node's own monotonic time: past, but since the hardware was last set. */
+static inline bool clock_is_valid_moment(const struct wall_clock *clock, int64_t moment_ns)
+{
+    return moment_ns >= clock->valid_from_ns && moment_ns <= env_real_now_ns(clock->env);
 }
 
 /* The start of an exchange. The monotonic clock is read first here and last in `clock_measure`, so

@@ -1,5 +1,5 @@
 /* Clock synchronisation in virtual time, judged by what TIME tells a client. */
-#include "coord/clock/filter.h"
+#include "coord/clock/protocol.h"
 #include "tests/support/sim_cluster.h"
 
 #include <stdlib.h>
@@ -329,4 +329,53 @@ TEST(expiry_reads_the_corrected_clock)
     CHECK_TEXT(sim_call(cluster, 4, "GET k"), "v");
     CHECK_NEAR(strtoll(sim_call(cluster, 4, "PTTL k"), NULL, 10) * MILLISECOND, SECOND,
                10 * MILLISECOND);
+}
+
+struct garbling {
+    enum wall_clock_sync sync;
+    uint8_t type;
+    size_t offset;
+    int64_t time_ns;
+    unsigned count;
+};
+
+static bool garble(struct sim_cluster *garbled, node_id from, node_id to, struct slice message)
+{
+    (void)from;
+    (void)to;
+    struct garbling *garbling = garbled->filter_state;
+    if (message.data[0] == garbling->type) {
+        uint64_t bytes = htole64((uint64_t)garbling->time_ns);
+        memcpy((uint8_t *)message.data + garbling->offset, &bytes, sizeof bytes);
+        garbling->count++;
+    }
+    return true;
+}
+
+TEST(a_message_with_an_impossible_time_gives_no_sample)
+{
+    static const struct garbling fields[] = {
+        {WALL_CLOCK_NTP, NTP_REPLY, .offset = 10},
+        {WALL_CLOCK_NTP, NTP_REPLY, .offset = 18},
+        {WALL_CLOCK_NTP, NTP_REPLY, .offset = 26},
+        {WALL_CLOCK_NTP, NTP_REPLY, .offset = 34},
+        {WALL_CLOCK_BERKELEY, BERKELEY_READING, .offset = 17},
+        {WALL_CLOCK_BERKELEY, BERKELEY_ADJUST, .offset = 1},
+        {WALL_CLOCK_BERKELEY, BERKELEY_ADJUST, .offset = 9},
+        {WALL_CLOCK_BERKELEY, BERKELEY_ADJUST, .offset = 17},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(fields); i++) {
+        struct garbling garbling = fields[i / 2];
+        garbling.time_ns = i % 2 == 0 ? INT64_MIN : INT64_MAX;
+        start(5, garbling.sync, 1);
+        test_note("case %zu", i);
+        cluster->filter = garble;
+        cluster->filter_state = &garbling;
+        sim_cluster_restart(cluster, 4, false);
+        sim_run_for(cluster->world, 5 * SECOND);
+        cluster->filter = NULL;
+        CHECK(garbling.count > 0);
+        CHECK_EQUAL(report_of(4).source, NODE_NONE);
+        CHECK_EQUAL(error_ns(4), 0);
+    }
 }
