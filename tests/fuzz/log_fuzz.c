@@ -25,6 +25,7 @@ enum label {
     LABEL_FILE,
     LABEL_SPACE,
     LABEL_AFTER_SYNC,
+    LABEL_LONE, /* a batch of votes is one record, and is given its length */
 };
 
 enum kind {
@@ -62,7 +63,12 @@ static void append_record(struct file *file, const struct piece *piece)
 {
     size_t offset = file->bytes.size;
     if (!file->is_log) {
-        vote_file_put_batch(&file->bytes, piece->bytes, file->salt, offset);
+        struct buffer lone = {0};
+        codec_put_bytes(&lone, piece->bytes);
+        struct slice batch =
+            piece->labels[LABEL_LONE] % 2 == 1 ? buffer_slice(&lone) : piece->bytes;
+        vote_file_put_batch(&file->bytes, batch, file->salt, offset);
+        buffer_free(&lone);
         return;
     }
     struct reader in = codec_reader(piece->bytes);
@@ -209,7 +215,13 @@ static void take_votes_apart(struct buffer *seed, struct file *rebuilt, uint8_t 
     while (in.rest.size > 0) {
         uint32_t size = codec_get_u32(&in);
         codec_get_u64(&in);
-        add_piece(seed, rebuilt, (struct piece){{KIND_RECORD, index}, codec_get_raw(&in, size)});
+        struct slice batch = codec_get_raw(&in, size);
+        struct reader records = codec_reader(batch);
+        struct slice first = codec_get_bytes(&records);
+        bool is_lone = codec_finished(&records);
+        add_piece(
+            seed, rebuilt,
+            (struct piece){{KIND_RECORD, index, [LABEL_LONE] = is_lone}, is_lone ? first : batch});
     }
 }
 

@@ -101,8 +101,10 @@ static void post(node_id from, node_id to, struct slice message)
 
 static void post_sweep(node_id from, node_id to, struct slice message, enum kind kind, uint8_t pick)
 {
+    /* The last is also two floats that are huge, but finite. */
     static const uint64_t numbers[] = {
-        0, NODE_ID_MAX, UINT32_MAX, INT64_MAX / 2, INT64_MAX - 1, INT64_MAX, INT64_MIN, UINT64_MAX};
+        0,         NODE_ID_MAX, UINT32_MAX, INT64_MAX / 2,     INT64_MAX - 1,
+        INT64_MAX, INT64_MIN,   UINT64_MAX, 0x7f7f7f7f7f7f7f7f};
     uint64_t number = numbers[pick % COUNT_OF(numbers)];
     struct buffer copy = {0};
     /* From the end, as the first fields often say whether a message is still of use. */
