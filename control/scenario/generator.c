@@ -30,6 +30,7 @@ struct generator {
     /* Since the last reset. A node that is leaving may be gone, so it is no longer in `members`. */
     bool has_lost_disk;
     bool has_changed_ring;
+    bool leaver_has_bad_disk;
     bool has_leapt;
     bool is_hurried; /* the next fault should meet a change of the ring */
     bool has_spare_copies;
@@ -277,6 +278,8 @@ static void write_removal(struct generator *generator, struct node_set nodes)
     put_nodes(generator, "remove", &nodes);
     buffer_append_text(generator->out, " &\n");
     generator->members = node_set_difference(&generator->members, &nodes);
+    struct node_set stuck = node_set_intersection(&generator->bad_disks, &nodes);
+    generator->leaver_has_bad_disk |= !node_set_is_empty(&stuck);
     generator->bad_disks = node_set_difference(&generator->bad_disks, &nodes);
     note_running(generator, nodes);
 }
@@ -414,7 +417,7 @@ static void pass_time(struct generator *generator)
         return;
     }
     if (chance(generator, 20) && !generator->links_are_impaired &&
-        node_set_is_empty(&generator->bad_disks)) {
+        node_set_is_empty(&generator->bad_disks) && !generator->leaver_has_bad_disk) {
         buffer_append_text(generator->out, "wait\n");
     }
     unsigned most_ms =
