@@ -12,7 +12,7 @@ void forward_encode(struct buffer *out, const struct forward *forward)
     codec_put_u8(out, forward->has_version);
     wire_put_span(out, forward->sent_once);
     codec_put_u64(out, forward->version.stamp);
-    version_encode(out, &forward->version, forward->version.stamp);
+    version_encode(out, &forward->version, &(struct record){.latest = forward->version.stamp});
     buffer_append(out, forward->change);
 }
 
@@ -26,7 +26,7 @@ bool forward_decode(struct letter *letter, struct forward *forward)
     forward->has_version = codec_get_u8(in) != 0;
     forward->sent_once = wire_get_span(in);
     uint64_t stamp = codec_get_u64(in);
-    forward->version = version_decode(in, stamp);
+    forward->version = version_decode(in, &(struct record){.latest = stamp});
     forward->change = in->rest;
     return !in->failed && forward->needed > 0 && forward->version.stamp > 0;
 }

@@ -11,6 +11,10 @@ enum {
     VERSION_PLAIN = 1 << 0,
     VERSION_RETRIED = 1 << 1,
     VERSION_HAS_EXPIRY = 1 << 2,
+    VERSION_IS_OLDER = 1 << 3,
+    /* Above these flags: the number, from 1, of the span that ends with its dot, or else 0. */
+    VERSION_SPAN_SHIFT = 4,
+    VERSION_SPAN_MAX = 15,
 };
 
 #define COUNTER_MAX ((UINT64_C(1) << RECORD_COUNTER_BITS) - 1)
@@ -30,21 +34,39 @@ static struct dot get_dot(struct reader *in)
     return dot;
 }
 
-/* Stamps are stored as distances below the record's latest, which is nearly always 0. */
+/* Stamps are stored as distances below the record's latest. */
 static uint64_t get_stamp(struct reader *in, uint64_t latest)
 {
     return latest - codec_get_bounded(in, latest);
 }
 
-void version_encode(struct buffer *out, const struct version *version, uint64_t latest)
+static size_t span_ending_with(const struct record *record, struct dot dot)
+{
+    for (size_t i = 0; i < MIN(record->spans.count, VERSION_SPAN_MAX); i++) {
+        if (record->spans.items[i].node == dot.node &&
+            record->spans.items[i].last == dot.sequence) {
+            return i + 1;
+        }
+    }
+    return 0;
+}
+
+void version_encode(struct buffer *out, const struct version *version, const struct record *record)
 {
     bool has_expiry = version->expires_ms != 0 || version->expiry_stamp != 0;
+    size_t span = span_ending_with(record, version->dot);
     codec_put_u8(out, (uint8_t)((version->plain ? VERSION_PLAIN : 0) |
                                 (version->attempt > 0 ? VERSION_RETRIED : 0) |
-                                (has_expiry ? VERSION_HAS_EXPIRY : 0)));
+                                (has_expiry ? VERSION_HAS_EXPIRY : 0) |
+                                (version->stamp != record->latest ? VERSION_IS_OLDER : 0) |
+                                span << VERSION_SPAN_SHIFT));
     put_dot(out, version->id);
-    put_dot(out, version->dot);
-    codec_put_varint(out, latest - version->stamp);
+    if (span == 0) {
+        put_dot(out, version->dot);
+    }
+    if (version->stamp != record->latest) {
+        codec_put_varint(out, record->latest - version->stamp);
+    }
     if (version->attempt > 0) {
         codec_put_u8(out, version->attempt);
     }
@@ -55,13 +77,22 @@ void version_encode(struct buffer *out, const struct version *version, uint64_t 
     codec_put_bytes(out, version->value);
 }
 
-struct version version_decode(struct reader *in, uint64_t latest)
+struct version version_decode(struct reader *in, const struct record *record)
 {
+    uint64_t latest = record->latest;
     uint8_t flags = codec_get_u8(in);
+    size_t span = flags >> VERSION_SPAN_SHIFT;
     struct version version = {.plain = (flags & VERSION_PLAIN) != 0};
     version.id = get_dot(in);
-    version.dot = get_dot(in);
-    version.stamp = get_stamp(in, latest);
+    if (span == 0) {
+        version.dot = get_dot(in);
+    } else if (span <= record->spans.count) {
+        version.dot =
+            (struct dot){record->spans.items[span - 1].node, record->spans.items[span - 1].last};
+    } else {
+        codec_fail(in);
+    }
+    version.stamp = (flags & VERSION_IS_OLDER) != 0 ? get_stamp(in, latest) : latest;
     if ((flags & VERSION_RETRIED) != 0) {
         version.attempt = codec_get_u8(in);
     }
@@ -114,7 +145,7 @@ void record_encode(struct buffer *out, const struct record *record)
         codec_put_u8(out, record->burials.items[i].retried);
     }
     for (size_t i = 0; i < record->versions.count; i++) {
-        version_encode(out, &record->versions.items[i], record->latest);
+        version_encode(out, &record->versions.items[i], record);
     }
 }
 
@@ -148,7 +179,7 @@ bool record_decode(struct record *record, struct slice bytes)
     record->latest = codec_get_u64(&in);
     get_lists(&in, flags, record);
     while (in.rest.size > 0) {
-        struct version version = version_decode(&in, record->latest);
+        struct version version = version_decode(&in, record);
         size_t count = record->versions.count;
         if (count > 0 && dot_compare(record->versions.items[count - 1].id, version.id) >= 0) {
             codec_fail(&in);

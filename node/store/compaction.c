@@ -28,7 +28,7 @@ bool compaction_is_due(const struct store *store)
             active->size > LOG_RECORDS_OFFSET + 2 * store->live_bytes + slack_bytes);
 }
 
-static bool copy_entry(void *context, uint64_t position, struct index_entry *entry)
+static bool copy_entry(void *context, uint64_t position, struct entry *entry)
 {
     struct step *step = context;
     struct store *store = step->store;
@@ -40,9 +40,9 @@ static bool copy_entry(void *context, uint64_t position, struct index_entry *ent
     uint64_t cost_bytes = RECORD_HEADER_BYTES;
     if (entry->file != store->active) {
         entry->file = store->active;
-        struct store_entry view = index_view(position, entry);
+        struct store_entry view = entry_view(position, entry);
         record_append(&store->pending, store->compaction.space, &view);
-        cost_bytes = record_bytes(entry->key_size, entry->value_size);
+        cost_bytes = record_bytes(view.key.bytes.size, view.value.size);
     }
     step->budget_bytes -= MIN(cost_bytes, step->budget_bytes);
     return true;

@@ -1,98 +1,62 @@
 /*
  * Entries that share a position stay in one leaf, however many they are, so branches need no keys.
- * Nodes are allocated to fit, which keeps the tree's cost near 25 bytes an entry.
+ * Nodes are allocated to fit, which keeps the tree's cost near 20 bytes an entry.
  */
 #include "node/store/index.h"
 
 #include "base/require.h"
 
 enum {
-    LEAF_SLOTS_MAX = 64,
-    BRANCHES_MAX = 32,
-    CAPACITY_STEP = 16,
-    SCAN_STEP = 4, /* the slots in a cache line */
-    PREFETCH_AHEAD = 8,
+    SLOTS_MAX = 64,
+    CAPACITY_STEP = 8,
+    CACHE_LINE_BYTES = 64,
+    /* About as many as a processor has misses under way. */
+    PREFETCH_GROUP = 16,
 };
 
 struct slot {
-    uint64_t position;
-    struct index_entry *entry;
-};
-
-struct branch {
-    uint64_t position; /* the lowest that may be below it */
-    struct index_node *child;
-    struct store_summary summary;
+    uint64_t position; /* in a branch, the lowest that may be below the child */
+    union {
+        struct entry *entry;
+        struct index_node *child;
+    };
 };
 
 struct index_node {
+    struct store_summary summary;
     uint32_t count;
     uint32_t capacity : 31;
     uint32_t is_leaf : 1;
-    uint64_t items[]; /* slots or branches; both begin with their position */
+    struct slot slots[];
 };
 
-static size_t item_bytes(const struct index_node *node)
+/* One burst of cache misses instead of a chain of them. */
+static void prefetch(const void *start, size_t bytes)
 {
-    return node->is_leaf ? sizeof(struct slot) : sizeof(struct branch);
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES) {
+        __builtin_prefetch((const char *)start + offset);
+    }
 }
 
-static size_t items_max(const struct index_node *node)
-{
-    return node->is_leaf ? LEAF_SLOTS_MAX : BRANCHES_MAX;
-}
-
-static void *item_at(struct index_node *node, size_t at)
-{
-    return (char *)node->items + at * item_bytes(node);
-}
-
-static struct slot *slots_of(struct index_node *leaf)
-{
-    return (struct slot *)leaf->items;
-}
-
-static struct branch *branches_of(struct index_node *node)
-{
-    return (struct branch *)node->items;
-}
-
-static uint64_t position_at(struct index_node *node, size_t at)
-{
-    return *(const uint64_t *)item_at(node, at);
-}
-
-/* How many items are at or below `position`. A scan beats a search here: no load waits for
- * another, so their cache misses overlap. Only a leaf of equal positions is too long for it. */
-static size_t count_up_to(struct index_node *node, uint64_t position)
+/* How many slots are at or below `position`. The loop has no branch that depends on the data. */
+static size_t count_up_to(const struct index_node *node, uint64_t position)
 {
     size_t low = 0;
-    size_t left = node->count;
-    for (; left > LEAF_SLOTS_MAX; left -= left / 2) {
-        low += position_at(node, low + left / 2) <= position ? left / 2 : 0;
+    for (size_t left = node->count; left > 1; left -= left / 2) {
+        low += node->slots[low + left / 2].position <= position ? left / 2 : 0;
     }
-    size_t stride = item_bytes(node) / sizeof *node->items;
-    const uint64_t *item = item_at(node, low);
-    size_t skipped = 0;
-    for (size_t at = SCAN_STEP; at < left; at += SCAN_STEP) {
-        skipped += item[at * stride] <= position ? SCAN_STEP : 0;
-    }
-    low += skipped;
-    for (size_t at = skipped; at < MIN(skipped + SCAN_STEP, left); at++) {
-        low += item[at * stride] <= position;
-    }
-    return low;
+    return low + (node->count > 0 && node->slots[low].position <= position);
 }
 
-static size_t count_below(struct index_node *node, uint64_t position)
+static size_t count_below(const struct index_node *node, uint64_t position)
 {
     return position > 0 ? count_up_to(node, position - 1) : 0;
 }
 
 /* Sets `at` to where the key is, or would be. */
-static bool find_slot(struct index_node *leaf, struct store_key key, size_t *at)
+static bool find_slot(const struct index_node *leaf, struct store_key key, size_t *at)
 {
-    const struct slot *slots = slots_of(leaf);
+    const struct slot *slots = leaf->slots;
     size_t high = count_up_to(leaf, key.position);
     size_t low = high > 0 && slots[high - 1].position == key.position ? high - 1 : high;
     if (low > 0 && slots[low - 1].position == key.position) {
@@ -100,8 +64,7 @@ static bool find_slot(struct index_node *leaf, struct store_key key, size_t *at)
     }
     while (low < high) {
         *at = low + (high - low) / 2;
-        const struct index_entry *entry = slots[*at].entry;
-        int order = slice_compare(key.bytes, slice_of(entry->bytes, entry->key_size));
+        int order = slice_compare(key.bytes, entry_view(0, slots[*at].entry).key.bytes);
         if (order == 0) {
             return true;
         }
@@ -125,25 +88,26 @@ static void fit(struct index_node **link, size_t count)
     struct index_node *node = *link;
     if (count > node->capacity || count + CAPACITY_STEP * 3 / 2 < node->capacity) {
         size_t capacity = howmany(count, CAPACITY_STEP) * CAPACITY_STEP;
-        *link = memory_resize(node, sizeof *node + capacity * item_bytes(node));
+        *link = memory_resize(node, sizeof *node + capacity * sizeof *node->slots);
         (*link)->capacity = capacity & INT32_MAX;
     }
 }
 
-static void insert_items(struct index_node **link, size_t at, const void *items, size_t count)
+static void insert_slots(struct index_node **link, size_t at, const struct slot *slots,
+                         size_t count)
 {
     fit(link, (*link)->count + count);
     struct index_node *node = *link;
-    memmove(item_at(node, at + count), item_at(node, at), (node->count - at) * item_bytes(node));
-    memcpy(item_at(node, at), items, count * item_bytes(node));
+    memmove(&node->slots[at + count], &node->slots[at], (node->count - at) * sizeof *slots);
+    memcpy(&node->slots[at], slots, count * sizeof *slots);
     node->count += (uint32_t)count;
 }
 
-static void remove_items(struct index_node **link, size_t at, size_t count)
+static void remove_slots(struct index_node **link, size_t at, size_t count)
 {
     struct index_node *node = *link;
     node->count -= (uint32_t)count;
-    memmove(item_at(node, at), item_at(node, at + count), (node->count - at) * item_bytes(node));
+    memmove(&node->slots[at], &node->slots[at + count], (node->count - at) * sizeof *node->slots);
     fit(link, node->count);
 }
 
@@ -157,12 +121,12 @@ static void add_summary(struct store_summary *sum, const struct store_summary *p
     }
 }
 
-static uint8_t marks_of(const struct index_entry *entry)
+static uint8_t marks_of(const struct entry *entry)
 {
-    return entry->bytes[entry->key_size];
+    return entry_view(0, entry).value.data[0];
 }
 
-static void add_entry(struct store_summary *sum, const struct index_entry *entry, uint64_t sign)
+static void add_entry(struct store_summary *sum, const struct entry *entry, uint64_t sign)
 {
     struct store_summary part = {.digest = entry->digest, .entries = 1};
     for (size_t mark = 0; mark < STORE_MARK_COUNT; mark++) {
@@ -171,113 +135,129 @@ static void add_entry(struct store_summary *sum, const struct index_entry *entry
     add_summary(sum, &part, sign);
 }
 
-static void add_slots(struct store_summary *sum, struct index_node *leaf, size_t first, size_t end,
-                      uint64_t sign)
+static void add_slots(struct store_summary *sum, const struct index_node *node, size_t first,
+                      size_t end, uint64_t sign)
 {
     for (size_t at = first; at < end; at++) {
-        add_entry(sum, slots_of(leaf)[at].entry, sign);
+        if (node->is_leaf) {
+            add_entry(sum, node->slots[at].entry, sign);
+        } else {
+            add_summary(sum, &node->slots[at].child->summary, sign);
+        }
     }
 }
 
-/* `last` is the highest position that may be below `node`. `whole` is its summary, or null. */
-static void summarize(struct index_node *node, const struct store_summary *whole, uint64_t last,
+/* Each entry costs a cache miss, so it counts those inside or those outside, whichever are fewer.
+ */
+static void summarize_leaf(const struct index_node *leaf, size_t first, size_t end,
+                           struct store_summary *sum)
+{
+    if (end - first <= leaf->count / 2) {
+        add_slots(sum, leaf, first, end, 1);
+        return;
+    }
+    add_summary(sum, &leaf->summary, 1);
+    add_slots(sum, leaf, 0, first, UINT64_MAX);
+    add_slots(sum, leaf, end, leaf->count, UINT64_MAX);
+}
+
+/* `bounds` are the positions that may be below `node`. */
+static void summarize(const struct index_node *node, struct store_range bounds,
                       struct store_range range, struct store_summary *sum)
 {
+    if (range.first <= bounds.first && bounds.last <= range.last) {
+        add_summary(sum, &node->summary, 1);
+        return;
+    }
     size_t end = count_up_to(node, range.last);
     if (node->is_leaf) {
-        size_t first = count_below(node, range.first);
-        /* Each entry costs a cache miss, so it counts whichever are fewer. */
-        if (whole != NULL && end - first > node->count / 2) {
-            add_summary(sum, whole, 1);
-            add_slots(sum, node, 0, first, UINT64_MAX);
-            add_slots(sum, node, end, node->count, UINT64_MAX);
-        } else {
-            add_slots(sum, node, first, end, 1);
-        }
+        summarize_leaf(node, count_below(node, range.first), end, sum);
         return;
     }
     for (size_t at = MAX(count_up_to(node, range.first), 1) - 1; at < end; at++) {
-        const struct branch *branch = &branches_of(node)[at];
-        uint64_t branch_last = at + 1 < node->count ? branch[1].position - 1 : last;
-        if (range.first <= branch->position && branch_last <= range.last) {
-            add_summary(sum, &branch->summary, 1);
-        } else {
-            summarize(branch->child, &branch->summary, branch_last, range, sum);
-        }
+        const struct slot *slot = &node->slots[at];
+        uint64_t last = at + 1 < node->count ? slot[1].position - 1 : bounds.last;
+        summarize(slot->child, (struct store_range){slot->position, last}, range, sum);
     }
 }
 
-static struct store_summary summarize_range(struct index_node *node, struct store_range range)
+struct store_summary index_summarize(const struct index *index, struct store_range range)
 {
     struct store_summary sum = {0};
-    if (node != NULL && range.first <= range.last) {
-        summarize(node, NULL, UINT64_MAX, range, &sum);
+    if (index->root != NULL && range.first <= range.last) {
+        summarize(index->root, STORE_EVERYTHING, range, &sum);
     }
     return sum;
 }
 
 /* Where to split a node, or 0 if it is small enough or holds a single position. */
-static size_t split_point(struct index_node *node)
+static size_t split_point(const struct index_node *node)
 {
-    if (node->count <= items_max(node)) {
+    if (node->count <= SLOTS_MAX) {
         return 0;
     }
-    uint64_t middle = position_at(node, node->count / 2);
+    uint64_t middle = node->slots[node->count / 2].position;
     size_t below = count_below(node, middle);
     return below > 0 ? below : count_up_to(node, middle) % node->count;
 }
 
 static void split_child(struct index_node **parent, size_t at)
 {
-    struct branch *left = &branches_of(*parent)[at];
-    size_t kept = split_point(left->child);
+    struct index_node **left = &(*parent)->slots[at].child;
+    size_t kept = split_point(*left);
     if (kept == 0) {
         return;
     }
-    size_t moved = left->child->count - kept;
-    struct branch right = {.position = position_at(left->child, kept),
-                           .child = create_node(left->child->is_leaf)};
-    insert_items(&right.child, 0, item_at(left->child, kept), moved);
-    remove_items(&left->child, kept, moved);
-    right.summary = summarize_range(right.child, STORE_EVERYTHING);
-    add_summary(&left->summary, &right.summary, UINT64_MAX);
-    insert_items(parent, at + 1, &right, 1);
+    size_t moved = (*left)->count - kept;
+    struct slot right = {.position = (*left)->slots[kept].position,
+                         .child = create_node((*left)->is_leaf)};
+    insert_slots(&right.child, 0, &(*left)->slots[kept], moved);
+    remove_slots(left, kept, moved);
+    add_slots(&right.child->summary, right.child, 0, moved, 1);
+    add_summary(&(*left)->summary, &right.child->summary, UINT64_MAX);
+    insert_slots(parent, at + 1, &right, 1);
 }
 
 static void merge_children(struct index_node **parent, size_t at)
 {
-    struct branch *left = &branches_of(*parent)[at];
-    struct index_node *right = left[1].child;
-    insert_items(&left->child, left->child->count, right->items, right->count);
-    add_summary(&left->summary, &left[1].summary, 1);
+    struct index_node **left = &(*parent)->slots[at].child;
+    struct index_node *right = (*parent)->slots[at + 1].child;
+    insert_slots(left, (*left)->count, right->slots, right->count);
+    add_summary(&(*left)->summary, &right->summary, 1);
     free(right);
-    remove_items(parent, at + 1, 1);
+    remove_slots(parent, at + 1, 1);
 }
 
 struct replacement {
-    struct store_key key;
-    struct index_entry *entry;
-    struct index_entry *replaced;
+    struct slabs *slabs;
+    const struct store_entry *contents;
+    bool file;
+    size_t replaced_size;
     struct store_summary difference;
 };
 
 static void replace_in_leaf(struct index_node **leaf, struct replacement *change)
 {
     size_t at;
-    bool found = find_slot(*leaf, change->key, &at);
-    if (found) {
-        change->replaced = slots_of(*leaf)[at].entry;
-        add_entry(&change->difference, change->replaced, UINT64_MAX);
+    struct entry *old =
+        find_slot(*leaf, change->contents->key, &at) ? (*leaf)->slots[at].entry : NULL;
+    if (old != NULL) {
+        change->replaced_size = entry_view(0, old).value.size;
+        add_entry(&change->difference, old, UINT64_MAX);
     }
-    if (change->entry == NULL) {
-        remove_items(leaf, at, found ? 1 : 0);
-        return;
-    }
-    add_entry(&change->difference, change->entry, 1);
-    if (found) {
-        slots_of(*leaf)[at].entry = change->entry;
-    } else {
-        insert_items(leaf, at, &(struct slot){change->key.position, change->entry}, 1);
+    if (change->contents->value.size > 0) {
+        struct slot slot = {.position = change->contents->key.position,
+                            .entry =
+                                entry_replace(change->slabs, old, change->contents, change->file)};
+        add_entry(&change->difference, slot.entry, 1);
+        if (old != NULL) {
+            (*leaf)->slots[at] = slot;
+        } else {
+            insert_slots(leaf, at, &slot, 1);
+        }
+    } else if (old != NULL) {
+        entry_destroy(change->slabs, old);
+        remove_slots(leaf, at, 1);
     }
 }
 
@@ -285,78 +265,93 @@ static void replace_below(struct index_node **link, struct replacement *change)
 {
     if ((*link)->is_leaf) {
         replace_in_leaf(link, change);
-        return;
+    } else {
+        size_t at = count_up_to(*link, change->contents->key.position) - 1;
+        struct index_node **child = &(*link)->slots[at].child;
+        replace_below(child, change);
+        if (change->contents->value.size == 0 && (*child)->count < SLOTS_MAX / 4 &&
+            (*link)->count > 1) {
+            at -= at > 0;
+            merge_children(link, at);
+        }
+        split_child(link, at);
     }
-    size_t at = count_up_to(*link, change->key.position) - 1;
-    struct branch *branch = &branches_of(*link)[at];
-    replace_below(&branch->child, change);
-    add_summary(&branch->summary, &change->difference, 1);
-    if (change->entry == NULL && branch->child->count < items_max(branch->child) / 4 &&
-        (*link)->count > 1) {
-        at -= at > 0;
-        merge_children(link, at);
-    }
-    split_child(link, at);
+    add_summary(&(*link)->summary, &change->difference, 1);
 }
 
-struct index_entry *index_replace(struct index *index, struct store_key key,
-                                  struct index_entry *entry)
+size_t index_replace(struct index *index, const struct store_entry *contents, bool file)
 {
     if (index->root == NULL) {
         index->root = create_node(true);
     }
-    struct replacement change = {.key = key, .entry = entry};
+    struct replacement change = {.slabs = &index->slabs, .contents = contents, .file = file};
     replace_below(&index->root, &change);
 
     struct index_node *root = index->root;
     if (split_point(root) > 0) {
-        struct branch all = {.child = root, .summary = summarize_range(root, STORE_EVERYTHING)};
         index->root = create_node(false);
-        insert_items(&index->root, 0, &all, 1);
+        index->root->summary = root->summary;
+        insert_slots(&index->root, 0, &(struct slot){.child = root}, 1);
         split_child(&index->root, 0);
     } else if (root->count == (root->is_leaf ? 0 : 1)) {
-        index->root = root->is_leaf ? NULL : branches_of(root)[0].child;
+        index->root = root->is_leaf ? NULL : root->slots[0].child;
         free(root);
     }
-    return change.replaced;
+    return change.replaced_size;
 }
 
-struct index_entry *index_entry_create(const struct store_entry *contents, bool file)
+/* Its size is not known until it has come, so this takes that of most. */
+static const struct index_node *descend(const struct index_node *branch, uint64_t position)
 {
-    struct slice key = contents->key.bytes;
-    struct slice value = contents->value;
-    REQUIRE(key.size >> INDEX_KEY_BITS == 0 && value.size > 0 && value.size <= UINT32_MAX);
-    struct index_entry *entry = memory_allocate(sizeof *entry + key.size + value.size);
-    *entry = (struct index_entry){
-        .digest = contents->digest,
-        .value_size = (uint32_t)value.size,
-        .key_size = key.size & ((1U << INDEX_KEY_BITS) - 1),
-        .file = file,
-    };
-    if (key.size > 0) {
-        memcpy(entry->bytes, key.data, key.size);
-    }
-    memcpy(entry->bytes + key.size, value.data, value.size);
-    return entry;
+    const struct index_node *child = branch->slots[count_up_to(branch, position) - 1].child;
+    prefetch(child, sizeof *child + SLOTS_MAX * 3 / 4 * sizeof *child->slots);
+    return child;
 }
 
-struct index_entry *index_find(const struct index *index, struct store_key key)
+struct entry *index_find(const struct index *index, struct store_key key)
 {
-    struct index_node *node = index->root;
+    const struct index_node *node = index->root;
     if (node == NULL) {
         return NULL;
     }
     while (!node->is_leaf) {
-        node = branches_of(node)[count_up_to(node, key.position) - 1].child;
+        node = descend(node, key.position);
     }
     size_t at;
-    return find_slot(node, key, &at) ? slots_of(node)[at].entry : NULL;
+    return find_slot(node, key, &at) ? node->slots[at].entry : NULL;
+}
+
+/* All go down a level together, so that their misses overlap. Every leaf has the same depth. */
+static void prefetch_group(const struct index_node *root, const uint64_t *positions, size_t count)
+{
+    const struct index_node *nodes[PREFETCH_GROUP];
+    for (size_t i = 0; i < PREFETCH_GROUP; i++) {
+        nodes[i] = root;
+    }
+    while (!nodes[0]->is_leaf) {
+        for (size_t i = 0; i < count; i++) {
+            nodes[i] = descend(nodes[i], positions[i]);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        size_t end = count_up_to(nodes[i], positions[i]);
+        if (end > 0 && nodes[i]->slots[end - 1].position == positions[i]) {
+            prefetch(nodes[i]->slots[end - 1].entry, (size_t)4 * CACHE_LINE_BYTES);
+        }
+    }
+}
+
+void index_prefetch(const struct index *index, const uint64_t *positions, size_t count)
+{
+    for (size_t done = 0; index->root != NULL && done < count; done += PREFETCH_GROUP) {
+        prefetch_group(index->root, positions + done, MIN(count - done, PREFETCH_GROUP));
+    }
 }
 
 struct walk {
     struct store_range range;
     uint8_t marks;
-    bool (*visit)(void *context, uint64_t position, struct index_entry *entry);
+    bool (*visit)(void *context, uint64_t position, struct entry *entry);
     void *context;
 };
 
@@ -369,23 +364,33 @@ static bool wants(const struct walk *walk, const struct store_summary *summary)
     return wanted;
 }
 
-static bool walk_below(struct index_node *node, const struct walk *walk)
+static bool walk_leaf(const struct index_node *leaf, const struct walk *walk)
 {
-    size_t end = count_up_to(node, walk->range.last);
-    if (node->is_leaf) {
-        for (size_t at = count_below(node, walk->range.first); at < end; at++) {
-            const struct slot *slot = &slots_of(node)[at];
-            __builtin_prefetch(slots_of(node)[MIN(at + PREFETCH_AHEAD, end - 1)].entry);
-            if ((walk->marks == 0 || (marks_of(slot->entry) & walk->marks) != 0) &&
-                !walk->visit(walk->context, slot->position, slot->entry)) {
-                return false;
-            }
+    size_t first = count_below(leaf, walk->range.first);
+    size_t end = count_up_to(leaf, walk->range.last);
+    for (size_t at = first; at < end; at++) {
+        prefetch(leaf->slots[MIN(at + PREFETCH_GROUP / 2, end - 1)].entry,
+                 (size_t)3 * CACHE_LINE_BYTES);
+        const struct slot *slot = &leaf->slots[at];
+        if ((walk->marks == 0 || (marks_of(slot->entry) & walk->marks) != 0) &&
+            !walk->visit(walk->context, slot->position, slot->entry)) {
+            return false;
         }
+    }
+    return true;
+}
+
+static bool walk_below(const struct index_node *node, const struct walk *walk)
+{
+    if (!wants(walk, &node->summary)) {
         return true;
     }
+    if (node->is_leaf) {
+        return walk_leaf(node, walk);
+    }
+    size_t end = count_up_to(node, walk->range.last);
     for (size_t at = MAX(count_up_to(node, walk->range.first), 1) - 1; at < end; at++) {
-        const struct branch *branch = &branches_of(node)[at];
-        if (wants(walk, &branch->summary) && !walk_below(branch->child, walk)) {
+        if (!walk_below(node->slots[at].child, walk)) {
             return false;
         }
     }
@@ -393,26 +398,20 @@ static bool walk_below(struct index_node *node, const struct walk *walk)
 }
 
 bool index_walk(const struct index *index, struct store_range range, uint8_t marks,
-                bool (*visit)(void *context, uint64_t position, struct index_entry *entry),
-                void *context)
+                bool (*visit)(void *context, uint64_t position, struct entry *entry), void *context)
 {
     REQUIRE(marks >> STORE_MARK_COUNT == 0);
     return index->root == NULL ||
            walk_below(index->root, &(struct walk){range, marks, visit, context});
 }
 
-struct store_summary index_summarize(const struct index *index, struct store_range range)
-{
-    return summarize_range(index->root, range);
-}
-
-static void free_below(struct index_node *node)
+static void free_below(struct slabs *slabs, struct index_node *node)
 {
     for (size_t at = 0; at < node->count; at++) {
         if (node->is_leaf) {
-            free(slots_of(node)[at].entry);
+            entry_destroy(slabs, node->slots[at].entry);
         } else {
-            free_below(branches_of(node)[at].child);
+            free_below(slabs, node->slots[at].child);
         }
     }
     free(node);
@@ -421,7 +420,8 @@ static void free_below(struct index_node *node)
 void index_free(struct index *index)
 {
     if (index->root != NULL) {
-        free_below(index->root);
+        free_below(&index->slabs, index->root);
         index->root = NULL;
     }
+    slabs_free(&index->slabs);
 }

@@ -67,10 +67,10 @@ struct key_search {
     struct store_entry found;
 };
 
-static bool differs(void *context, uint64_t position, struct index_entry *entry)
+static bool differs(void *context, uint64_t position, struct entry *entry)
 {
     struct key_search *search = context;
-    search->found.key = index_view(position, entry).key;
+    search->found.key = entry_view(position, entry).key;
     return record_key_check(search->found.key.bytes) != search->key_check;
 }
 

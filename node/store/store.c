@@ -41,25 +41,25 @@ bool store_may_have_lost_data(const struct store *store)
 bool store_get(const struct store *store, enum store_space space, struct store_key key,
                struct store_entry *entry)
 {
-    const struct index_entry *found = index_find(&store->indexes[space], key);
+    const struct entry *found = index_find(&store->indexes[space], key);
     if (found != NULL) {
-        *entry = index_view(key.position, found);
+        *entry = entry_view(key.position, found);
     }
     return found != NULL;
 }
 
+void store_prefetch(const struct store *store, enum store_space space, const uint64_t *positions,
+                    size_t count)
+{
+    index_prefetch(&store->indexes[space], positions, count);
+}
+
 void store_apply(struct store *store, enum store_space space, const struct store_entry *entry)
 {
-    struct index_entry *added = NULL;
-    if (entry->value.size > 0) {
-        added = index_entry_create(entry, store->active);
-        store->live_bytes += record_bytes(added->key_size, added->value_size);
-    }
-    struct index_entry *replaced = index_replace(&store->indexes[space], entry->key, added);
-    if (replaced != NULL) {
-        store->live_bytes -= record_bytes(replaced->key_size, replaced->value_size);
-        free(replaced);
-    }
+    size_t key_size = entry->key.bytes.size;
+    size_t replaced_size = index_replace(&store->indexes[space], entry, store->active);
+    store->live_bytes += entry->value.size > 0 ? record_bytes(key_size, entry->value.size) : 0;
+    store->live_bytes -= replaced_size > 0 ? record_bytes(key_size, replaced_size) : 0;
 }
 
 static void change(struct store *store, enum store_space space, struct store_key key,
@@ -113,10 +113,10 @@ struct visitor {
     void *context;
 };
 
-static bool visit_view(void *context, uint64_t position, struct index_entry *entry)
+static bool visit_view(void *context, uint64_t position, struct entry *entry)
 {
     const struct visitor *visitor = context;
-    struct store_entry view = index_view(position, entry);
+    struct store_entry view = entry_view(position, entry);
     return visitor->visit(visitor->context, &view);
 }
 

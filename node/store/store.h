@@ -73,6 +73,9 @@ bool store_may_have_lost_data(const struct store *store);
 
 bool store_get(const struct store *store, enum store_space space, struct store_key key,
                struct store_entry *entry);
+/* Changes nothing, and makes getting the keys at these positions quicker than one by one. */
+void store_prefetch(const struct store *store, enum store_space space, const uint64_t *positions,
+                    size_t count);
 /* Both copy their arguments, which may point into the store. They always change memory, so check
  * `store_failure` first. Removing an absent key is no change. */
 void store_put(struct store *store, enum store_space space, struct store_key key,

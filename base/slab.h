@@ -1,0 +1,30 @@
+/*
+ * An allocator for many small objects of sizes that the owner knows. They take no header, and are
+ * rounded to 8 bytes where malloc adds 8 and rounds to 16. A zeroed one is empty.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <sys/queue.h>
+
+enum {
+    SLAB_GRAIN = 8,
+    /* Larger objects come from malloc. */
+    SLAB_OBJECT_BYTES_MAX = 1024,
+};
+
+struct slabs {
+    LIST_HEAD(, slab) with_room[SLAB_OBJECT_BYTES_MAX / SLAB_GRAIN];
+};
+
+/* `size` is above 0. An empty slab goes back to malloc, unless its size has no other with room. */
+void *slab_allocate(struct slabs *slabs, size_t size);
+void slab_release(struct slabs *slabs, void *object, size_t size);
+/* Every object must have been released. */
+void slabs_free(struct slabs *slabs);
+
+/* An object may take on any size for which this is the same. */
+static inline size_t slab_footprint(size_t size)
+{
+    return (size + SLAB_GRAIN - 1) / SLAB_GRAIN * SLAB_GRAIN;
+}
