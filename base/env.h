@@ -103,6 +103,10 @@ struct env_handler {
     void (*terminate)(void *context);
     /* Frees the node, sending and writing nothing. It stops its timers and closes its files. */
     void (*destroy)(void *context);
+
+    /* Optional, and only for speed: an env may show a turn's messages before it delivers the first,
+     * and ones that it never delivers. The node may use that to warm its caches. */
+    void (*foresee)(void *context, struct slice message);
 };
 
 /* A node's part of a causal trace; see tracer.h. */

@@ -32,6 +32,12 @@ static void on_message(void *context, node_id from, uint32_t incarnation, struct
     }
 }
 
+static void on_foreseen(void *context, struct slice message)
+{
+    struct node *node = context;
+    dynamo_foresee(node->dynamo, message);
+}
+
 static void on_peer_died(void *context, node_id peer, uint32_t incarnation)
 {
     struct node *node = context;
@@ -154,6 +160,7 @@ struct node *node_create(struct env *env, const struct node_options *options,
     *handler = (struct env_handler){
         .context = node,
         .message = on_message,
+        .foresee = on_foreseen,
         .peer_died = on_peer_died,
         .client_opened = on_client_opened,
         .client_input = resp_session_input,

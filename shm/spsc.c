@@ -104,8 +104,10 @@ void spsc_want_room(struct spsc_writer *writer)
     atomic_store(&writer->queue->wants_room, true);
 }
 
-bool spsc_drain(struct spsc *queue, size_t capacity,
-                void (*take)(void *context, uint64_t tag, struct slice record), void *context)
+/* Returns where they end. */
+static uint64_t visit_records(struct spsc *queue, size_t capacity,
+                              void (*take)(void *context, uint64_t tag, struct slice record),
+                              void *context)
 {
     /* The tail first: a floor raised after this load lies above it, and nothing is read. */
     uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_acquire);
@@ -122,6 +124,18 @@ bool spsc_drain(struct spsc *queue, size_t capacity,
             head += footprint(size);
         }
     }
-    atomic_store(&queue->head, head);
+    return head;
+}
+
+void spsc_peek(struct spsc *queue, size_t capacity,
+               void (*look)(void *context, uint64_t tag, struct slice record), void *context)
+{
+    visit_records(queue, capacity, look, context);
+}
+
+bool spsc_drain(struct spsc *queue, size_t capacity,
+                void (*take)(void *context, uint64_t tag, struct slice record), void *context)
+{
+    atomic_store(&queue->head, visit_records(queue, capacity, take, context));
     return atomic_load(&queue->wants_room) && atomic_exchange(&queue->wants_room, false);
 }

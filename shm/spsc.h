@@ -46,6 +46,10 @@ void spsc_publish(struct spsc_writer *writer);
 /* Asks to be told of room. The reader may have just made some, so try spsc_put once more. */
 void spsc_want_room(struct spsc_writer *writer);
 
+/* Shows `look` the published records, and leaves them. */
+void spsc_peek(struct spsc *queue, size_t capacity,
+               void (*look)(void *context, uint64_t tag, struct slice record), void *context);
+
 /* Hands `take` every published record, in place, and then frees them. True if the writer has asked
  * to be told. The successor of a reader that died here is given the same records again. */
 bool spsc_drain(struct spsc *queue, size_t capacity,

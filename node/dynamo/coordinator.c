@@ -152,8 +152,9 @@ static void on_replan(struct dynamo *dynamo, struct task *task, const struct nod
 
 static void discard(struct dynamo *dynamo, struct task *task)
 {
-    table_remove(&dynamo->coordinator.by_write, &coordination_of(task)->by_write);
-    free(coordination_of(task));
+    struct coordination *write = coordination_of(task);
+    table_remove(&dynamo->coordinator.by_write, &write->by_write);
+    slab_release(&dynamo->slabs, write, sizeof *write + write->key.bytes.size + write->record.size);
 }
 
 static const struct task_kind coordination_kind = {on_reply, on_overdue, on_replan, discard,
@@ -223,7 +224,8 @@ static struct coordination *begin(struct dynamo *dynamo, const struct letter *le
                                   const struct forward *forward, struct slice record)
 {
     struct slice key = forward->key.bytes;
-    struct coordination *write = memory_allocate(sizeof *write + key.size + record.size);
+    struct coordination *write =
+        slab_allocate(&dynamo->slabs, sizeof *write + key.size + record.size);
     task_begin(dynamo, &write->task, &coordination_kind);
     write->write_id[0] = forward->version.id.node;
     write->write_id[1] = forward->version.id.sequence;

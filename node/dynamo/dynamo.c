@@ -42,8 +42,20 @@ const char *dynamo_message_name(uint8_t type)
     return type >= WIRE_FORWARD && type < WIRE_TYPE_END ? routes[type - MESSAGE_DYNAMO].name : NULL;
 }
 
+void dynamo_foresee(struct dynamo *dynamo, struct slice message)
+{
+    if (dynamo->foreseen_count < COUNT_OF(dynamo->foreseen)) {
+        dynamo->foreseen_count +=
+            wire_peek_position(message, &dynamo->foreseen[dynamo->foreseen_count]);
+    }
+}
+
 void dynamo_receive(struct dynamo *dynamo, node_id from, struct slice message)
 {
+    if (dynamo->foreseen_count > 1) {
+        store_prefetch(dynamo->store, STORE_KEYS, dynamo->foreseen, dynamo->foreseen_count);
+    }
+    dynamo->foreseen_count = 0;
     struct letter letter;
     if (!wire_open(dynamo, from, message, &letter)) {
         return;
@@ -135,6 +147,7 @@ void dynamo_destroy(struct dynamo *dynamo)
     record_free(&dynamo->merged);
     buffer_free(&dynamo->encoded);
     ARRAY_FREE(&dynamo->siblings);
+    slabs_free(&dynamo->slabs);
     free(dynamo);
 }
 

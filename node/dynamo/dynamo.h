@@ -114,6 +114,8 @@ void dynamo_destroy(struct dynamo *dynamo);
 /* The plan of its options has been replaced by a later one. */
 void dynamo_adopt(struct dynamo *dynamo);
 void dynamo_receive(struct dynamo *dynamo, node_id from, struct slice message);
+/* Takes a message of any family that is about to be received, so that keys are fetched together. */
+void dynamo_foresee(struct dynamo *dynamo, struct slice message);
 struct dynamo_status dynamo_status(const struct dynamo *dynamo);
 
 /* GET */

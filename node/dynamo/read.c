@@ -9,7 +9,7 @@ struct read {
     bool client_told;
     node_id fastest_home;
     struct quorum quorum;
-    struct buffer merged;
+    struct slice merged; /* its own copy */
     /* The homes whose answer lacked something that is in `merged`, by index in the quorum. */
     uint32_t stale_homes;
     uint8_t key_bytes[];
@@ -85,7 +85,7 @@ static void tell_client(struct dynamo *dynamo, struct read *read, enum verdict v
         quorum_describe_failure(dynamo, "read", tally, read->quorum.needed, &error);
         outcome.error = error.text;
     }
-    replica_decode(dynamo, &dynamo->merged, buffer_slice(&read->merged));
+    replica_decode(dynamo, &dynamo->merged, read->merged);
     hybrid_observe(&dynamo->clock, dynamo->merged.latest);
     read->client_told = true;
     /* The client's own key outlives what `then` starts, and this task's copy does not. */
@@ -103,7 +103,7 @@ static void repair_and_end(struct dynamo *dynamo, struct read *read)
             wire_put_key(out, read->plan.key);
             home_list_encode(out, &(struct home_list){0});
             wire_put_span(out, (struct span){0});
-            buffer_append(out, buffer_slice(&read->merged));
+            buffer_append(out, read->merged);
             wire_send(dynamo, read->quorum.targets[i].id);
             dynamo->counters.read_repairs++;
         }
@@ -151,9 +151,19 @@ static uint32_t answered_homes(const struct quorum *quorum)
     return answered;
 }
 
+static void keep_merged(struct dynamo *dynamo, struct read *read, struct slice record)
+{
+    if (read->merged.size > 0) {
+        slab_release(&dynamo->slabs, (void *)read->merged.data, read->merged.size);
+    }
+    read->merged = record.size > 0
+                       ? slice_copy_to(slab_allocate(&dynamo->slabs, record.size), record)
+                       : record;
+}
+
 static bool absorb(struct dynamo *dynamo, struct read *read, unsigned index, struct slice bytes)
 {
-    if (slice_equal(bytes, buffer_slice(&read->merged))) {
+    if (slice_equal(bytes, read->merged)) {
         return true;
     }
     if (!record_decode(&dynamo->incoming, bytes)) {
@@ -161,17 +171,16 @@ static bool absorb(struct dynamo *dynamo, struct read *read, unsigned index, str
     }
     struct slice merged = bytes;
     if (read->merged.size > 0) {
-        record_decode(&dynamo->held, buffer_slice(&read->merged));
+        record_decode(&dynamo->held, read->merged);
         record_merge(&dynamo->merged, &dynamo->held, &dynamo->incoming);
         merged = dynamo_encode(dynamo, &dynamo->merged);
     }
     if (index < read->quorum.home_count && !slice_equal(merged, bytes)) {
         read->stale_homes |= UINT32_C(1) << index;
     }
-    if (!slice_equal(merged, buffer_slice(&read->merged))) {
+    if (!slice_equal(merged, read->merged)) {
         read->stale_homes |= answered_homes(&read->quorum);
-        read->merged.size = 0;
-        buffer_append(&read->merged, merged);
+        keep_merged(dynamo, read, merged);
     }
     read->plan.ask_every_home |= read->stale_homes != 0;
     return true;
@@ -214,9 +223,9 @@ static void on_replan(struct dynamo *dynamo, struct task *task, const struct nod
 
 static void discard(struct dynamo *dynamo, struct task *task)
 {
-    (void)dynamo;
-    buffer_free(&read_of(task)->merged);
-    free(read_of(task));
+    struct read *read = read_of(task);
+    keep_merged(dynamo, read, slice_of(NULL, 0));
+    slab_release(&dynamo->slabs, read, sizeof *read + read->plan.key.bytes.size);
 }
 
 static const struct task_kind read_kind = {on_reply, on_overdue, on_replan, discard,
@@ -224,14 +233,14 @@ static const struct task_kind read_kind = {on_reply, on_overdue, on_replan, disc
 
 void read_start(struct dynamo *dynamo, const struct read_plan *plan)
 {
-    struct read *read = memory_allocate(sizeof *read + plan->key.bytes.size);
+    struct read *read = slab_allocate(&dynamo->slabs, sizeof *read + plan->key.bytes.size);
     task_begin(dynamo, &read->task, &read_kind);
     read->plan = *plan;
     read->plan.key.bytes = slice_copy_to(read->key_bytes, plan->key.bytes);
     read->generation = dynamo->sweep.generation;
     read->client_told = false;
     read->fastest_home = NODE_NONE;
-    read->merged = (struct buffer){0};
+    read->merged = slice_of(NULL, 0);
     read->stale_homes = 0;
     quorum_init(dynamo, &read->quorum, plan->key.position,
                 plan->request.quorum != 0 ? plan->request.quorum : dynamo->options.read_quorum);

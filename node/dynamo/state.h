@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/require.h"
+#include "base/slab.h"
 #include "coord/clock/hybrid.h"
 #include "coord/ring/hasher.h"
 #include "node/dynamo/collector.h"
@@ -41,6 +42,11 @@ struct dynamo {
     uint64_t recovered; /* the store's latest change when it opened */
     struct dynamo_counters counters;
 
+    /* The positions of the keys that the next messages are about. More would not stay cached. */
+    uint64_t foreseen[256];
+    size_t foreseen_count;
+
+    struct slabs slabs; /* for reads, writes and coordinations */
     struct wire wire;
     struct tasks tasks;
     struct replica replica;

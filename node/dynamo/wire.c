@@ -10,6 +10,9 @@ static void deliver_loopback(void *context)
     wire->delivering = wire->loopback;
     wire->loopback = emptied;
     for (struct reader in = codec_reader(buffer_slice(&wire->delivering)); in.rest.size > 0;) {
+        dynamo_foresee(dynamo, codec_get_bytes(&in));
+    }
+    for (struct reader in = codec_reader(buffer_slice(&wire->delivering)); in.rest.size > 0;) {
         dynamo_receive(dynamo, dynamo->env->self, codec_get_bytes(&in));
     }
     buffer_clear(&wire->delivering);
@@ -70,6 +73,19 @@ bool wire_open(struct dynamo *dynamo, node_id from, struct slice message, struct
     hybrid_observe(&dynamo->clock, clock);
     sweep_observe(dynamo, generation);
     purge_observe(dynamo, flush_stamp);
+    return true;
+}
+
+bool wire_peek_position(struct slice message, uint64_t *position)
+{
+    if (message.data[0] < WIRE_FORWARD || message.data[0] > WIRE_READ) {
+        return false;
+    }
+    struct reader in = codec_reader(message);
+    codec_get_raw(&in, 1 + 2 * sizeof(uint64_t));
+    codec_get_varint(&in);
+    codec_get_varint(&in);
+    *position = codec_get_u64(&in);
     return true;
 }
 

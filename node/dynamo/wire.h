@@ -11,6 +11,7 @@
 struct dynamo;
 
 enum wire_type {
+    /* These three begin with a key. */
     WIRE_FORWARD = MESSAGE_DYNAMO,
     WIRE_REPLICATE,
     WIRE_READ,
@@ -61,6 +62,9 @@ void wire_send(struct dynamo *dynamo, node_id to);
 
 /* Reads the header and takes in its news. False if it is malformed. */
 bool wire_open(struct dynamo *dynamo, node_id from, struct slice message, struct letter *letter);
+
+/* False unless the message is about one key. */
+bool wire_peek_position(struct slice message, uint64_t *position);
 
 void wire_put_key(struct buffer *out, struct store_key key);
 struct store_key wire_get_key(struct reader *in);

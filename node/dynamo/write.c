@@ -204,6 +204,11 @@ static void on_reply(struct dynamo *dynamo, struct task *task, struct letter *le
     if (!written_decode(letter, &answer) || answer.attempt + 1U != write->attempts) {
         return;
     }
+    /* A disk's failure explains more than what the next coordinator has to say. */
+    if (answer.failure == 0) {
+        answer.failure = write->last_answer.failure;
+        answer.failed_node = write->last_answer.failed_node;
+    }
     write->last_answer = answer;
     switch (answer.outcome) {
     case WRITE_FULL:
@@ -257,7 +262,7 @@ static void discard(struct dynamo *dynamo, struct task *task)
         TAILQ_REMOVE(&dynamo->writes.unretried, write_of(task), among_unretried);
     }
     buffer_free(&write_of(task)->change);
-    free(write_of(task));
+    slab_release(&dynamo->slabs, write_of(task), sizeof(struct write));
 }
 
 static const struct task_kind write_kind = {on_reply, on_overdue, on_replan, discard, false};
@@ -270,7 +275,7 @@ void writes_init(struct dynamo *dynamo)
 
 void write_start(struct dynamo *dynamo, const struct write_plan *plan)
 {
-    struct write *write = memory_allocate(sizeof *write);
+    struct write *write = slab_allocate(&dynamo->slabs, sizeof *write);
     *write = (struct write){
         .plan = *plan,
         .generation = dynamo->sweep.generation,

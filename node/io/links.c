@@ -191,6 +191,9 @@ void links_receive(struct links *links, const struct node_set *callers)
     }
     buffer_clear(&links->from_self);
 
+    if (links->handler != NULL && links->handler->foresee != NULL) {
+        ring_lanes_foresee(&links->rings, callers, links->handler);
+    }
     NODE_SET_FOREACH (caller, callers) {
         ring_lanes_answer(&links->rings, caller);
     }

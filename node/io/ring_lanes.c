@@ -98,6 +98,23 @@ static void take_record(void *context, uint64_t tag, struct slice message)
     }
 }
 
+static void show_record(void *context, uint64_t tag, struct slice message)
+{
+    (void)tag;
+    const struct env_handler *handler = context;
+    handler->foresee(handler->context, message);
+}
+
+void ring_lanes_foresee(struct ring_lanes *lanes, const struct node_set *callers,
+                        const struct env_handler *handler)
+{
+    const struct segment *segment = &lanes->setup->segment;
+    NODE_SET_FOREACH (caller, callers) {
+        spsc_peek(segment_ring(segment, caller, lanes->setup->id), segment->ring_capacity,
+                  show_record, (void *)handler);
+    }
+}
+
 static void call(const struct ring_lanes *lanes, node_id id)
 {
     const struct node_setup *setup = lanes->setup;

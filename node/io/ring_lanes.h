@@ -19,6 +19,10 @@ void ring_lanes_init(struct ring_lanes *lanes, const struct node_setup *setup,
                      struct lane_receiver receiver);
 void ring_lanes_send(struct ring_lanes *lanes, struct peer to, struct slice message);
 
+/* Shows the handler what these peers have sent. */
+void ring_lanes_foresee(struct ring_lanes *lanes, const struct node_set *callers,
+                        const struct env_handler *handler);
+
 /* Answers a peer's call at the doorbell: it has sent messages, or made room for ours. */
 void ring_lanes_answer(struct ring_lanes *lanes, node_id caller);
 

@@ -6,14 +6,16 @@ enum {
     HELD_LIST_BYTES_MAX = 1 << 20,
 };
 
-struct resp_job *resp_job_create(const struct resp_plan *plan, struct resp_parser *request,
-                                 enum resp_protocol protocol)
+struct resp_job *resp_job_create(struct slabs *slabs, const struct resp_plan *plan,
+                                 struct resp_parser *request, enum resp_protocol protocol)
 {
     size_t count = request->arguments.count;
     bool copied = request->bytes.size <= COPIED_BYTES_MAX;
-    struct resp_job *job = memory_allocate(sizeof *job + count * sizeof(struct slice) +
-                                           (copied ? request->bytes.size : 0));
-    *job = (struct resp_job){.plan = *plan, .protocol = protocol, .argument_count = count};
+    size_t bytes =
+        sizeof(struct resp_job) + count * sizeof(struct slice) + (copied ? request->bytes.size : 0);
+    struct resp_job *job = slab_allocate(slabs, bytes);
+    *job = (struct resp_job){
+        .plan = *plan, .protocol = protocol, .bytes = bytes, .argument_count = count};
     const uint8_t *next = request->bytes.data;
     if (copied) {
         next = memcpy(&job->arguments[count], next, request->bytes.size);
@@ -28,12 +30,12 @@ struct resp_job *resp_job_create(const struct resp_plan *plan, struct resp_parse
     return job;
 }
 
-void resp_job_destroy(struct resp_job *job)
+void resp_job_destroy(struct slabs *slabs, struct resp_job *job)
 {
     free(job->error.bytes.data);
     free(job->list.bytes.data);
     free(job->taken_bytes.data);
-    free(job);
+    slab_release(slabs, job, job->bytes);
 }
 
 static void gather_element(struct resp_job *job, const struct resp_step *step,

@@ -15,13 +15,14 @@ struct resp_job {
     bool streaming;           /* the list grew too long for that */
     int64_t sum;
     struct buffer taken_bytes;
+    size_t bytes; /* of this allocation */
     size_t argument_count;
     struct slice arguments[];
 };
 
-struct resp_job *resp_job_create(const struct resp_plan *plan, struct resp_parser *request,
-                                 enum resp_protocol protocol);
-void resp_job_destroy(struct resp_job *job);
+struct resp_job *resp_job_create(struct slabs *slabs, const struct resp_plan *plan,
+                                 struct resp_parser *request, enum resp_protocol protocol);
+void resp_job_destroy(struct slabs *slabs, struct resp_job *job);
 
 static inline bool resp_job_has_failed(const struct resp_job *job)
 {

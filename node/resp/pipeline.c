@@ -26,6 +26,11 @@ void resp_pipeline_init(struct resp_pipeline *pipeline, struct resp_session *ses
     STAILQ_INIT(&pipeline->ready);
 }
 
+static struct slabs *slabs_of(const struct resp_pipeline *pipeline)
+{
+    return &pipeline->session->server->step_pool.jobs;
+}
+
 static struct resp_step *add_step(struct resp_pipeline *pipeline, enum resp_protocol protocol)
 {
     struct resp_step_pool *pool = &pipeline->session->server->step_pool;
@@ -67,12 +72,12 @@ void resp_pipeline_free(struct resp_pipeline *pipeline)
     while (!STAILQ_EMPTY(&pipeline->steps)) {
         struct resp_job *job = STAILQ_FIRST(&pipeline->steps)->job;
         if (job != NULL && ++job->gathered_count == job->key_count) {
-            resp_job_destroy(job);
+            resp_job_destroy(slabs_of(pipeline), job);
         }
         remove_oldest_step(pipeline);
     }
     if (pipeline->issuing != NULL) {
-        resp_job_destroy(pipeline->issuing);
+        resp_job_destroy(slabs_of(pipeline), pipeline->issuing);
     }
     table_free(&pipeline->last_by_name);
     buffer_free(&pipeline->output.bytes);
@@ -84,6 +89,7 @@ void resp_step_pool_free(struct resp_step_pool *pool)
         destroy_step(pool->spare.items[i]);
     }
     ARRAY_FREE(&pool->spare);
+    slabs_free(&pool->jobs);
 }
 
 static void hold(struct resp_step *step, size_t size)
@@ -134,7 +140,8 @@ void resp_pipeline_submit(struct resp_pipeline *pipeline, const struct resp_plan
                           struct resp_parser *request, size_t key_count, size_t key_stride)
 {
     REQUIRE(pipeline->issuing == NULL && key_count > 0);
-    pipeline->issuing = resp_job_create(plan, request, pipeline->session->protocol);
+    pipeline->issuing =
+        resp_job_create(slabs_of(pipeline), plan, request, pipeline->session->protocol);
     pipeline->issuing->key_count = key_count;
     pipeline->issuing->key_stride = key_stride;
 }
@@ -209,7 +216,7 @@ static bool retire_finished_steps(struct resp_pipeline *pipeline)
         if (step->job == NULL) {
             buffer_append(&pipeline->output.bytes, buffer_slice(&step->reply.bytes));
         } else if (resp_job_gather(step->job, step, &pipeline->output)) {
-            resp_job_destroy(step->job);
+            resp_job_destroy(slabs_of(pipeline), step->job);
         }
         remove_oldest_step(pipeline);
     }

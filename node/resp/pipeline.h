@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "base/slab.h"
 #include "base/table.h"
 #include "node/resp/channels.h"
 #include "node/resp/parser.h"
@@ -121,6 +122,7 @@ STAILQ_HEAD(resp_step_queue, resp_step);
 /* Steps kept for reuse, with their reply buffers, by all of a node's connections. */
 struct resp_step_pool {
     ARRAY(struct resp_step *) spare;
+    struct slabs jobs;
 };
 
 struct resp_pipeline {

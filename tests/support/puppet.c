@@ -314,7 +314,7 @@ static void *start(struct env *env, const void *options, struct env_handler *han
     puppet->env = env;
     puppet->options = *given;
     *handler = (struct env_handler){puppet,     on_message, on_peer_died, on_opened, on_input,
-                                    on_drained, on_ended,   on_terminate, destroy};
+                                    on_drained, on_ended,   on_terminate, destroy,   NULL};
     greet(puppet);
     return puppet;
 }

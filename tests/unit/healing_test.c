@@ -1,4 +1,5 @@
 /* Handoff, repair and collection on whole simulated nodes. */
+#include "node/dynamo/context.h"
 #include "node/dynamo/wire.h"
 #include "tests/support/siblings.h"
 
@@ -318,17 +319,28 @@ TEST(one_fast_clock_does_not_collect_a_key_early)
     CHECK_EQUAL(TOTAL(cluster, keys) + TOTAL(cluster, tombstones), 0);
 }
 
+static size_t spans_in_context(struct sim_cluster *cluster)
+{
+    struct record covered = {0};
+    CHECK(context_decode(&covered, &(node_id){0},
+                         slice_of_text(context_in(sim_call(cluster, 1, "DGET k"))),
+                         context_binding(cluster->config.identity, slice_of_text("k"))));
+    size_t count = covered.spans.count;
+    record_free(&covered);
+    return count;
+}
+
 TEST(a_context_shrinks_again_after_many_restarts)
 {
     struct sim_cluster *cluster = sim_cluster_start(3);
-    CHECK_TEXT(sim_call(cluster, 1, "SET k v"), "OK");
-    size_t fresh = strlen(context_in(sim_call(cluster, 1, "DGET k")));
     for (int n = 0; n < 30; n++) {
         sim_cluster_restart(cluster, 1, false);
         CHECK_TEXT(sim_call(cluster, 1, "SET k v"), "OK");
     }
+    CHECK(spans_in_context(cluster) > 3);
     sim_run_for(cluster->world, COLLECTION_TIME_NS);
-    CHECK(strlen(context_in(sim_call(cluster, 1, "DGET k"))) <= fresh + 12);
+    /* One for each home that has coordinated, as another may while node 1 starts. */
+    CHECK(spans_in_context(cluster) <= 3);
 }
 
 TEST(endless_writes_and_deletes_leave_the_store_bounded)

@@ -229,10 +229,10 @@ TEST(the_stored_layout_is_pinned)
                               .value = slice_of_text("hi")};
     write_over(&copy, NULL, version, boot);
     const uint8_t expected[] = {
-        5,   2,   1, 0, 0, 0, 0, 0, 0,        /* marks, latest */
-        1,   1,   2, 0, 5,                    /* one span */
-        5,   9,   2, 4, 1, 2, 5, 0, 77, 0, 2, /* a version */
-        'h', 'i',
+        5,    2,   1, 0, 0,  0, 0, 0, 0, /* marks, latest */
+        1,    1,   2, 0, 5,              /* one span */
+        0x15, 9,   2, 4, 77, 0, 2,       /* a version, whose dot ends that span */
+        'h',  'i',
     };
     CHECK_BYTES(buffer_slice(&copy.bytes), slice_of(expected, sizeof expected));
     free_copies(&copy, 1);
