@@ -17,6 +17,8 @@ struct agenda {
     struct timer wake;
     struct timer rest;
     int64_t rest_ns;
+    struct timer gap; /* between two starts */
+    int64_t gap_ns;
     /* When the need arose, for each member of `waiting` and `running`. */
     int64_t waiting_since_ns[NODE_ID_MAX + 1];
     int64_t running_since_ns[NODE_ID_MAX + 1];
@@ -30,6 +32,9 @@ void agenda_free(struct agenda *agenda);
 void agenda_add(struct agenda *agenda, node_id peer, int64_t since_ns);
 /* Forgets what has not started. */
 void agenda_clear(struct agenda *agenda);
+/* Spaces out the runs that wait, until the next clear. It is for comparisons that all members begin
+ * at once, which would otherwise leave clients no processor. */
+void agenda_spread(struct agenda *agenda);
 /* Work that did not succeed is owed again. */
 void agenda_finish(struct agenda *agenda, node_id peer, bool succeeded);
 /* Reachability has changed. */

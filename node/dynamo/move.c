@@ -97,6 +97,9 @@ static void begin_phase(struct dynamo *dynamo)
     NODE_SET_FOREACH (peer, &peers) {
         agenda_add(&move->agenda, peer, AGENDA_LONG_AGO);
     }
+    if (dynamo->plan->phase == PLAN_VERIFY) {
+        agenda_spread(&move->agenda);
+    }
 }
 
 static void take_up_plan(struct dynamo *dynamo, bool members_changed)
@@ -144,7 +147,8 @@ struct dynamo_move move_status(const struct dynamo *dynamo)
     bool is_on_disk = store_durable(dynamo->store) >= move->verified_change;
     return (struct dynamo_move){
         .is_busy = tasks_hold_quorum(dynamo, move->adopted_at) || !is_on_disk ||
-                   agenda_oldest_ns(&move->agenda) != NEVER || strays_oldest_ns(dynamo) != NEVER,
+                   agenda_oldest_ns(&move->agenda) != NEVER ||
+                   agenda_oldest_ns(&dynamo->strays.agenda) != NEVER,
         .has_strays = strays_exist(dynamo),
         .verified = move->verified,
         .verified_filled = move->verified_filled,

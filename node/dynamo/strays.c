@@ -9,8 +9,8 @@
 
 enum {
     /* All members drop at once and share the cores with their clients, so they share this too. */
-    DROPS_IN_STEP = 4096,
-    DROPS_IN_STEP_MIN = 32,
+    DROPS_IN_STEP = 512,
+    DROPS_IN_STEP_MIN = 16,
 };
 
 static bool is_supplied(const struct dynamo *dynamo, struct store_range range)
@@ -128,6 +128,7 @@ void strays_adopt(struct dynamo *dynamo)
         search(dynamo, i > 0 ? own.indexes[i - 1] + 1 : 0,
                i < own.count ? own.indexes[i] : ring_arc_count(dynamo->ring));
     }
+    agenda_spread(&strays->agenda);
 }
 
 bool strays_exist(const struct dynamo *dynamo)

@@ -132,6 +132,7 @@ static void kill_in_the_middle(bool joins, unsigned victim, const char *placemen
         /* The move can do without a node that gains nothing and is not leaving. */
         if (joins && victim != JOINER) {
             run_finish(change);
+            cluster_do(cluster, "wait");
             check_nothing_was_dropped_for(cluster, (node_id)victim);
         }
         cluster_do(cluster, "restart", text_of("%u", victim));
