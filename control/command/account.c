@@ -14,12 +14,15 @@ bool account_read_cents(const char *word, int64_t *cents, struct error *error)
 {
     const char *point = strchrnul(word, '.');
     size_t decimals = *point == '.' ? strlen(point + 1) : 0;
-    bool is_amount = point > word && decimals <= 2;
+    /* Commas part all the thousands or none, and "0,100" is more likely a fraction. */
+    bool has_commas = strchr(word, ',') != NULL;
+    bool leads_well = !has_commas || (word[0] != '0' && (point - word) % 4 != 0);
+    bool is_amount = point > word && decimals <= 2 && leads_well;
     *cents = 0;
     for (const char *next = word; is_amount && *next != '\0'; next++) {
-        bool parts_thousands =
-            *next == ',' && next > word && next < point && (point - next) % 4 == 0;
-        if (next != point && !parts_thousands) {
+        if (has_commas && next < point && (point - next) % 4 == 0) {
+            is_amount = *next == ',';
+        } else if (next != point) {
             *cents = *cents * 10 + (*next - '0');
             is_amount = *next >= '0' && *next <= '9' && *cents <= CENTS_MAX;
         }

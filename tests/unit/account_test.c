@@ -16,9 +16,11 @@ TEST(amounts_are_read_as_people_write_them)
 {
     CHECK_TEXT(read_back("1100"), "1100.00");
     CHECK_TEXT(read_back("1,100.5"), "1100.50");
+    CHECK_TEXT(read_back("12,345,678"), "12345678.00");
     CHECK_TEXT(read_back("0.07"), "0.07");
-    static const char *const mistakes[] = {"",     "1,10", "1.234", "-1",
-                                           "1.2.", ".5",   "1e3",   "99999999999999999999"};
+    static const char *const mistakes[] = {
+        "",    "1,10",  "1.234",     "-1",       "1.2.", ".5",
+        "1e3", "0,100", "1,0000000", "1000,000", ",100", "99999999999999999999"};
     for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++) {
         CHECK_TEXT(read_back(mistakes[i]), "refused");
     }
