@@ -43,6 +43,7 @@ struct finding {
     const char *excuse;
     struct buffer summary;
     struct buffer evidence; /* the few entries that conflict, a line each */
+    int64_t run_end_ns;
 };
 
 /* A zeroed verdict is empty. */
@@ -60,7 +61,6 @@ void checker_judge(struct history *history, struct verdict *verdict);
 void verdict_free(struct verdict *verdict);
 
 /* `expected` has a bit for each promise that the run was meant to break. */
-bool verdict_passes(const struct verdict *verdict, uint32_t expected);
 void verdict_describe(struct buffer *out, const struct verdict *verdict, uint32_t expected);
 
 json_t *verdict_json(const struct verdict *verdict);

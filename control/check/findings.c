@@ -60,7 +60,8 @@ struct finding *judge_find(struct judge *judge, enum promise promise, const char
     if (++*count > (excuse == NULL ? SHOWN_FINDINGS_MAX : 1)) {
         return NULL;
     }
-    struct finding finding = {.promise = promise, .excuse = excuse};
+    struct finding finding = {
+        .promise = promise, .excuse = excuse, .run_end_ns = judge->history->end_ns};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&finding.summary, format, arguments);
@@ -69,10 +70,15 @@ struct finding *judge_find(struct judge *judge, enum promise promise, const char
     return &verdict->findings.items[verdict->findings.count - 1];
 }
 
-static void put_period(struct buffer *out, struct period time)
+/* A lease may outlast the run, and a textbook leader's never ends. */
+static void put_period(struct finding *finding, struct period time)
 {
-    buffer_printf(out, "%11.6fs to %.6fs  ", (double)time.start_ns / SECOND,
-                  (double)time.end_ns / SECOND);
+    buffer_printf(&finding->evidence, "%11.6fs to ", (double)time.start_ns / SECOND);
+    if (time.end_ns > finding->run_end_ns) {
+        buffer_append_text(&finding->evidence, "the end    ");
+    } else {
+        buffer_printf(&finding->evidence, "%.6fs  ", (double)time.end_ns / SECOND);
+    }
 }
 
 static void put_text(struct buffer *out, const char *text)
@@ -123,7 +129,7 @@ void finding_cite(struct finding *finding, const struct operation *operation)
         return;
     }
     struct buffer *out = &finding->evidence;
-    put_period(out, operation->time);
+    put_period(finding, operation->time);
     buffer_printf(out, "client %" PRIu32 ", node %u: ", operation->client, operation->node);
     put_text(out, operation->name);
     buffer_append_text(out, " ");
@@ -136,7 +142,7 @@ void finding_cite(struct finding *finding, const struct operation *operation)
 void finding_cite_fault(struct finding *finding, const struct fault *fault)
 {
     if (finding != NULL && fault != NULL) {
-        put_period(&finding->evidence, fault->time);
+        put_period(finding, fault->time);
         buffer_append_printable(&finding->evidence, slice_of_text(fault->command));
         buffer_append_text(&finding->evidence, "\n");
     }
@@ -145,7 +151,7 @@ void finding_cite_fault(struct finding *finding, const struct fault *fault)
 void finding_cite_leadership(struct finding *finding, const struct leadership *leadership)
 {
     if (finding != NULL && leadership != NULL) {
-        put_period(&finding->evidence, leadership->time);
+        put_period(finding, leadership->time);
         buffer_printf(&finding->evidence, "node %u leads in epoch %" PRIu64 "\n", leadership->node,
                       leadership->epoch);
     }
@@ -154,7 +160,7 @@ void finding_cite_leadership(struct finding *finding, const struct leadership *l
 void finding_cite_grant(struct finding *finding, const struct grant *grant)
 {
     if (finding != NULL) {
-        put_period(&finding->evidence, grant->time);
+        put_period(finding, grant->time);
         buffer_printf(&finding->evidence, "node %u grants ", grant->node);
         put_text(&finding->evidence, grant->lock);
         buffer_printf(&finding->evidence, " with fence %" PRIu64 "\n", grant->fence);
@@ -168,16 +174,6 @@ void verdict_free(struct verdict *verdict)
         buffer_free(&verdict->findings.items[i].evidence);
     }
     ARRAY_FREE(&verdict->findings);
-}
-
-bool verdict_passes(const struct verdict *verdict, uint32_t expected)
-{
-    for (enum promise promise = 0; promise < PROMISE_COUNT; promise++) {
-        if (verdict->violations[promise] > 0 && (expected >> promise & 1) == 0) {
-            return false;
-        }
-    }
-    return true;
 }
 
 void verdict_describe(struct buffer *out, const struct verdict *verdict, uint32_t expected)

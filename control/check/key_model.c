@@ -118,8 +118,7 @@ void key_model_free(struct key_model *model)
     free(model->delete_reach_ns);
 }
 
-/* Under wrong clocks, only a full write has checked its stamp against what came before. */
-static bool has_sound_stamp(const struct key_model *model, const struct change *change)
+bool key_model_trusts_stamp(const struct key_model *model, const struct change *change)
 {
     return !model->judge->skewed || change->operation->full;
 }
@@ -127,7 +126,8 @@ static bool has_sound_stamp(const struct key_model *model, const struct change *
 bool key_model_precedes(const struct key_model *model, const struct change *earlier,
                         const struct change *later)
 {
-    return earlier->reach_ns < later->operation->time.start_ns && has_sound_stamp(model, later);
+    return earlier->reach_ns < later->operation->time.start_ns &&
+           key_model_trusts_stamp(model, later);
 }
 
 bool key_model_may_replace(const struct key_model *model, const struct change *replacer,
@@ -165,7 +165,7 @@ static bool ends_chain(const struct key_model *model, const struct operation *re
 {
     int64_t delete_reach_ns = begun > 0 ? model->delete_reach_ns[begun - 1] : -1;
     if (change->value == NULL || delete_reach_ns >= change->operation->time.start_ns ||
-        (delete_reach_ns >= 0 && !has_sound_stamp(model, change))) {
+        (delete_reach_ns >= 0 && !key_model_trusts_stamp(model, change))) {
         return true;
     }
     struct texts values = operation_values(read);

@@ -50,6 +50,8 @@ void key_model_free(struct key_model *model);
 /* The last write of this value, from which `same_value` leads to the others. */
 struct change *key_model_writer(const struct key_model *model, const char *value);
 
+/* Under wrong clocks, only a full write has checked its stamp against what came before. */
+bool key_model_trusts_stamp(const struct key_model *model, const struct change *change);
 /* True if `later` must be stamped above `earlier`. */
 bool key_model_precedes(const struct key_model *model, const struct change *earlier,
                         const struct change *later);

@@ -81,7 +81,7 @@ static void learn(struct key_check *check, struct knowledge *knowledge, struct c
         }
     }
     knowledge->standing.count = kept;
-    bool has_sound_stamp = !check->judge->skewed || change->operation->full;
+    bool has_sound_stamp = key_model_trusts_stamp(&check->model, change);
     if (change->value != NULL) {
         ARRAY_PUSH(&knowledge->standing, change);
         knowledge->last_write =

@@ -300,6 +300,17 @@ TEST(e1_two_leaders_or_an_epoch_that_does_not_rise)
     }
 }
 
+TEST(a_lease_that_outlasts_the_run_is_shown_up_to_its_end)
+{
+    begin();
+    led(0, 9000, 5, 1);
+    led(1000, 2000, 4, 2);
+    CHECK_TEXT(violated(), "E1");
+    CHECK_TEXT(buffer_text(&verdict.findings.items[0].evidence),
+               "   0.000000s to the end    node 5 leads in epoch 1\n"
+               "   1.000000s to 2.000000s  node 4 leads in epoch 2\n");
+}
+
 TEST(e2_the_highest_does_not_take_over)
 {
     for (int late = 0; late < 2; late++) {
