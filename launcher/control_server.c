@@ -92,10 +92,11 @@ static void run_command(struct control_client *client)
                (command_specs[command.id].traits & COMMAND_NEEDS_SCENARIO) == 0) {
         /* The user may have sent a signal of their own just before. */
         supervisor_observe(supervisor);
-        client->action = action_start(
-            &supervisor->driver, &command,
-            command.id >= COMMAND_PARTITION && command.id <= COMMAND_HEAL ? answer_and_log : answer,
-            client);
+        client->action = action_start(&supervisor->driver, &command,
+                                      command.id >= COMMAND_PARTITION && command.id <= COMMAND_RESET
+                                          ? answer_and_log
+                                          : answer,
+                                      client);
     } else {
         answer(client, &refusal);
     }

@@ -1,5 +1,6 @@
 #include "control/check/history.h"
 #include "control/check/history_format.h"
+#include "control/node_list.h"
 
 #include <jansson.h>
 
@@ -8,15 +9,6 @@ static json_t *texts_json(struct texts texts)
     json_t *list = json_array();
     for (size_t i = 0; i < texts.count; i++) {
         json_array_append_new(list, json_string(texts.items[i]));
-    }
-    return list;
-}
-
-static json_t *nodes_json(const struct node_set *nodes)
-{
-    json_t *list = json_array();
-    NODE_SET_FOREACH (id, nodes) {
-        json_array_append_new(list, json_integer(id));
     }
     return list;
 }
@@ -70,13 +62,13 @@ static json_t *fault_json(const struct fault *fault)
     json_t *cuts = json_array();
     for (size_t i = 0; i < fault->cut_count; i++) {
         json_array_append_new(cuts,
-                              json_pack("{s:o, s:o}", "from", nodes_json(&fault->cuts[i].from),
-                                        "to", nodes_json(&fault->cuts[i].to)));
+                              json_pack("{s:o, s:o}", "from", node_list_json(&fault->cuts[i].from),
+                                        "to", node_list_json(&fault->cuts[i].to)));
     }
-    return json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:b}", "members", nodes_json(&fault->members),
-                     "command", fault->command, "effects", effects, "nodes",
-                     nodes_json(&fault->nodes), "running", nodes_json(&fault->running), "cuts",
-                     cuts, "impaired", fault->impaired);
+    return json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:b}", "members",
+                     node_list_json(&fault->members), "command", fault->command, "effects", effects,
+                     "nodes", node_list_json(&fault->nodes), "running",
+                     node_list_json(&fault->running), "cuts", cuts, "impaired", fault->impaired);
 }
 
 static json_t *cluster_json(const struct history_cluster *cluster)

@@ -121,6 +121,9 @@ static void end_child(void *context, const struct action_result *result)
     action->child_is_done = true;
     if (result->failed) {
         action_fail(action, "%s", result->error.text);
+    } else if (result->text.size > 0) {
+        buffer_printf(&action->result.text, "%.*s; ", (int)result->text.size,
+                      (const char *)result->text.data);
     }
     timer_start(action->driver->timers, &action->waiter.wake, driver_now_ns(action->driver));
 }

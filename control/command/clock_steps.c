@@ -111,6 +111,7 @@ bool clocks_end_leaps(struct action *action)
         driver_post_faults(driver);
         driver_record_fault(driver, began_ns, "(leaps are undone)", FAULT_SKEWS,
                             &driver->view.plan.members);
+        buffer_append_text(&action->result.text, "undid the leaps; ");
     }
     return true;
 }

@@ -88,7 +88,7 @@ struct driver {
     struct timer_heap *timers;
     LIST_HEAD(, driver_waiter) waiters;
     LIST_HEAD(, subscriber) subscribers; /* a scenario's */
-    /* Until when a `publish` waits for those on every node to begin; 0 before the first. */
+    /* Until when the first `publish` waits, or waited, for those on every node; 0 before it. */
     int64_t listening_deadline_ns;
 };
 

@@ -202,8 +202,13 @@ bool step_skew(struct action *action)
         driver->faults->skews[id] = skew;
     }
     driver_post_faults(driver);
-    buffer_append_text(&action->result.text, "in force: ");
-    describe_skew(&action->result.text, &action->nodes, &skew);
+    if (skew.offset_ns == 0 && skew.drift_ppb == 0) {
+        buffer_append_text(&action->result.text, "ended the skew of ");
+        action_name_nodes(&action->result.text, &action->nodes);
+    } else {
+        buffer_append_text(&action->result.text, "in force: ");
+        describe_skew(&action->result.text, &action->nodes, &skew);
+    }
     return true;
 }
 

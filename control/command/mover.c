@@ -2,6 +2,7 @@
 
 #include "control/command/barrier.h"
 #include "control/command/steps.h"
+#include "control/node_list.h"
 
 enum {
     PHASE_LOOKING,
@@ -211,15 +212,6 @@ static double progress(const struct driver *driver)
     return MIN((double)mover_traffic(&driver->view).copies / driver->copies_to_move, 1);
 }
 
-static json_t *json_of_nodes(struct node_set nodes)
-{
-    json_t *list = json_array();
-    NODE_SET_FOREACH (id, &nodes) {
-        json_array_append_new(list, json_integer(id));
-    }
-    return list;
-}
-
 json_t *mover_describe(const struct driver *driver)
 {
     const struct cluster_view *view = &driver->view;
@@ -230,12 +222,14 @@ json_t *mover_describe(const struct driver *driver)
     enum barrier_state state = why.text[0] != '\0' ? BARRIER_BLOCKED : barrier_look(view, &why);
     struct buffer name = {0};
     mover_name_change(&name, &view->plan);
-    json_t *move = json_pack(
-        "{s:s, s:o, s:o, s:s, s:f, s:I, s:b, s:o?}", "change", buffer_text(&name), "joining",
-        json_of_nodes(plan_joiners(&view->plan)), "leaving", json_of_nodes(removed_by(&view->plan)),
-        "phase", plan_phase_name(view->plan.phase), "progress", progress(driver), "copies",
-        (json_int_t)mover_traffic(view).copies, "blocked", state == BARRIER_BLOCKED, "waiting_for",
-        state != BARRIER_OPEN ? driver_json_text(why.text) : NULL);
+    struct node_set joiners = plan_joiners(&view->plan);
+    struct node_set leavers = removed_by(&view->plan);
+    json_t *move =
+        json_pack("{s:s, s:o, s:o, s:s, s:f, s:I, s:b, s:o?}", "change", buffer_text(&name),
+                  "joining", node_list_json(&joiners), "leaving", node_list_json(&leavers), "phase",
+                  plan_phase_name(view->plan.phase), "progress", progress(driver), "copies",
+                  (json_int_t)mover_traffic(view).copies, "blocked", state == BARRIER_BLOCKED,
+                  "waiting_for", state != BARRIER_OPEN ? driver_json_text(why.text) : NULL);
     buffer_free(&name);
     return move;
 }

@@ -33,6 +33,8 @@ static bool listeners_are_ready(struct action *action)
             return action_is_due(action, driver->listening_deadline_ns);
         }
     }
+    /* One that begins later, as on a node that is down now, will have missed this message. */
+    driver->listening_deadline_ns = MIN(driver->listening_deadline_ns, driver_now_ns(driver) + 1);
     return true;
 }
 

@@ -48,6 +48,7 @@ static bool flush(struct action *action)
     }
     redisReply *reply = action_call(action, WORDS("FLUSHALL"), REPLY_PATIENCE_NS);
     bool is_over = reply != NULL || action->result.failed;
+    buffer_append_text(&action->result.text, reply != NULL ? "deleted every key; " : "");
     freeReplyObject(reply);
     return is_over;
 }
@@ -68,6 +69,11 @@ bool step_reset(struct action *action)
         if (!stages[action->phase](action)) {
             return false;
         }
+    }
+    if (action->result.failed) {
+        buffer_clear(&action->result.text);
+    } else {
+        buffer_append_text(&action->result.text, "settled");
     }
     return true;
 }

@@ -2,6 +2,7 @@
 #include "control/command/barrier.h"
 #include "control/command/mover.h"
 #include "control/command/steps.h"
+#include "control/node_list.h"
 
 #include <inttypes.h>
 
@@ -128,13 +129,10 @@ static bool report_change(struct action *action, const char *verb)
         buffer_printf(text, " in %s: moved %" PRIu64 " copies, %.1f MB",
                       duration_format(took_ns).text, traffic.copies, (double)traffic.bytes / 1e6);
     }
-    json_t *nodes = json_array();
-    NODE_SET_FOREACH (id, &action->nodes) {
-        json_array_append_new(nodes, json_integer(id));
-    }
     action->result.report =
-        json_pack("{s:o, s:f, s:I, s:I}", verb, nodes, "seconds", (double)took_ns / SECOND,
-                  "copies", (json_int_t)traffic.copies, "bytes", (json_int_t)traffic.bytes);
+        json_pack("{s:o, s:f, s:I, s:I}", verb, node_list_json(&action->nodes), "seconds",
+                  (double)took_ns / SECOND, "copies", (json_int_t)traffic.copies, "bytes",
+                  (json_int_t)traffic.bytes);
     return true;
 }
 
@@ -165,7 +163,8 @@ static bool change_ring(struct action *action,
         return false;
     }
     barrier_look(view, &why);
-    return action_fail(action, "not done after %s; %s waits for %s", timeout->text,
+    return action_fail(action, "not done after %s; %s waits for %s",
+                       duration_format((int64_t)timeout->number).text,
                        action->phase == PHASE_MOVING ? "the change goes on, and"
                                                      : "nothing was changed, as an earlier change",
                        why.text);

@@ -1,6 +1,7 @@
 /* status: what the nodes report, held against the truth. */
 #include "control/command/mover.h"
 #include "control/command/steps.h"
+#include "control/node_list.h"
 
 static json_t *json_of_id(node_id id)
 {
@@ -108,13 +109,9 @@ bool step_status(struct action *action)
         return false;
     }
     struct node_set leading = view_leaders(view);
-    json_t *leaders = json_array();
     json_t *nodes = json_array();
     uint64_t epoch = 0;
     NODE_SET_FOREACH (id, &view->plan.members) {
-        if (node_set_has(&leading, id)) {
-            json_array_append_new(leaders, json_integer(id));
-        }
         json_array_append_new(nodes, describe_node(driver, id));
         epoch = MAX(epoch, view->nodes[id].report.leader.epoch);
     }
@@ -123,8 +120,9 @@ bool step_status(struct action *action)
     json_t *status = json_pack(
         "{s:o, s:o, s:I, s:b, s:s?, s:i, s:i, s:i}", "leader",
         json_of_id(node_set_count(&leading) == 1 ? node_set_highest(&leading) : NODE_NONE),
-        "leaders", leaders, "epoch", (json_int_t)epoch, "settled", settled, "pending",
-        settled ? NULL : why.text, "replicas", (int)ring_replicas(view_ring(&driver->view)), "r",
+        "leaders", node_list_json(&leading), "epoch", (json_int_t)epoch, "settled", settled,
+        "pending", settled ? NULL : why.text, "replicas",
+        (int)ring_replicas(view_ring(&driver->view)), "r",
         (int)MIN(driver->config->read_quorum, ring_replicas(view_ring(view))), "w",
         (int)MIN(driver->config->write_quorum, ring_replicas(view_ring(view))));
     json_object_update_new(status, driver->operations->describe(driver, NODE_NONE));

@@ -70,7 +70,8 @@ redisReply *action_call(struct action *action, const char *const *words, int64_t
 bool action_find_balance(const struct action *action, node_id id, int64_t *cents);
 
 /* Runs another command on `nodes`, which may be null. True when that is over; if it failed, so has
- * this action. The next call then begins another. */
+ * this action. What it says is added to this one's text, with "; " after it. The next call then
+ * begins another. */
 bool action_run(struct action *action, enum command_id id, const struct node_set *nodes);
 
 /* Sets `rest_until_ns` after a look that must be repeated. A look wakes nodes, so they get at least

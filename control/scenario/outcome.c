@@ -22,12 +22,12 @@ const char *outcome_fault(const struct outcome *outcome, struct error *why)
 {
     const struct verdict *verdict = &outcome->verdict;
     why->text[0] = '\0';
-    /* What breaks one promise without the guards breaks others along with it. */
+    /* What breaks one promise without the guards breaks others that rest on the leader. */
     bool excuses_others =
         outcome->recorder.history.cluster.textbook && outcome->expected_violations != 0;
     for (enum promise promise = PROMISE_COUNT; promise-- > 0;) {
         bool is_expected = (outcome->expected_violations >> promise & 1) != 0 ||
-                           (excuses_others && promise >= PROMISE_E1);
+                           (excuses_others && promise >= PROMISE_E1 && promise <= PROMISE_O3);
         if (!is_expected && verdict->violations[promise] > 0) {
             error_set(why, "%s (%s) is violated", promise_name(promise), promise_title(promise));
         }

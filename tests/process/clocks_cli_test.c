@@ -128,6 +128,7 @@ TEST(the_build_server_skips_a_change_by_time_and_not_by_version)
                    "no edit\n  by time: skipped\n  by version: skipped\n"
                    "in force: skew 2 -10m\n"
                    "edit: return 2;\n  by time: skipped\n  by version: compiled\n"
+                   "ended the skew of node 2; settled\n"
                    "the clocks are right again\n"
                    "edit: return 3;\n  by time: compiled\n  by version: compiled\n");
 }

@@ -82,6 +82,17 @@ TEST(each_watcher_gets_the_events_and_its_own_messages)
     CHECK(strstr(chatter->out, "promise") == NULL);
 }
 
+TEST(a_watcher_hears_that_reset_has_ended_a_link_fault)
+{
+    struct cluster *cluster = cluster_start("-n", "3", "--temp");
+    struct run *run = watch(cluster, NULL);
+    cluster_do(cluster, "cut", "1", "2");
+    CHECK_TEXT(cluster_do(cluster, "reset"), "ended 1 link fault; settled\n");
+    await_output(run, " ended 1 link fault; settled\n");
+    cluster_do(cluster, "stop");
+    run_succeed(run);
+}
+
 TEST(json_has_typed_members)
 {
     struct cluster *cluster = cluster_start("-n", "3", "--temp");

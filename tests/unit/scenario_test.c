@@ -192,6 +192,51 @@ TEST(expect_violation)
                {"expect violation K1", "a violation of K1 was expected"});
 }
 
+TEST(in_textbook_mode_an_expected_violation_excuses_only_what_rests_on_the_leader)
+{
+    CHECK_EACH(played, {"start --textbook\npartition 1-2\nwait\nexpect violation E1", ""});
+    outcome.verdict.violations[PROMISE_L1] = outcome.verdict.violations[PROMISE_O3] = 1;
+    CHECK(outcome_fault(&outcome, &error) == NULL);
+    outcome.verdict.violations[PROMISE_C1] = 1;
+    outcome_fault(&outcome, &error);
+    CHECK_CONTAINS(error.text, "C1");
+}
+
+TEST(a_copy_of_the_account_counts_only_if_it_has_heard_every_change)
+{
+#define LATE_COPY "kill 1\nwait\naccount deposit 5\nrestart 1\nwait\nsleep 1s\n"
+    CHECK_EACH(played, {"account deposit 5\nwait\nexpect balance 5 --via 1", ""},
+               {"account deposit 5\nwait\nexpect balance 6", "t:3: not so: node 1 has 5.00"},
+               {LATE_COPY "expect balance 5", ""},
+               {LATE_COPY "expect balance 0 --via 1", "t:7: not so: no copy of the account"});
+}
+
+TEST(a_change_of_the_ring_that_is_waited_for_gives_up_in_stretched_time)
+{
+    CHECK_EACH(played, {"start -n 3 --slow 10\npause 1\nadd", "t:3: not done after 5m;"});
+}
+
+static void note_text(const struct scenario_line *line, const struct command *command,
+                      const struct action_result *result, int64_t time_ns)
+{
+    (void)line;
+    (void)time_ns;
+    if (command->id == COMMAND_RESET) {
+        buffer_append(&text, buffer_slice(&result->text));
+        buffer_append_text(&text, "\n");
+    }
+}
+
+TEST(reset_says_what_it_undid)
+{
+    test_defer(forget, NULL);
+    CHECK(parse(slice_of_text("reset\nkill 1\npause 2\ncut 3 4\nskew 5 +1s\nreset --flush")));
+    CHECK(sim_play(&(struct play){.scenario = &scenario, .outcome = &outcome, .narrate = note_text},
+                   &error));
+    CHECK_TEXT(buffer_text(&text), "settled\nended 1 link fault; ended the skew of node 5; resumed "
+                                   "node 2; restarted node 1; deleted every key; settled\n");
+}
+
 TEST(a_line_that_has_to_fail_and_one_that_is_not_waited_for)
 {
     CHECK_EACH(played, {"! get k", ""}, {"! put k v", "t:1: the line had to fail, and did not"},
@@ -255,7 +300,8 @@ static bool needs_two_lines_and_a_sleep(void *context, struct slice candidate)
 TEST(the_shrinker_keeps_only_what_the_failure_needs)
 {
     test_defer(forget, NULL);
-    buffer_append_text(&text, "start -n 3\nload --clients 8 --keys 20 --locks 2 --rate 50\n");
+    buffer_append_text(
+        &text, "start -n 3\nload --clients 8 --keys 20 --locks 2 --subscribers 3 --rate 50\n");
     for (unsigned i = 0; i < 100; i++) {
         buffer_append_text(&text, i == 7    ? "kill 2\n"
                                   : i == 50 ? "sleep 1000ms\n"
@@ -264,8 +310,9 @@ TEST(the_shrinker_keeps_only_what_the_failure_needs)
     }
     unsigned tries = 0;
     shrinker_shrink(&text, needs_two_lines_and_a_sleep, &tries);
-    CHECK_TEXT(buffer_text(&text), "start -n 3\nload --clients 1 --keys 0 --locks 0 --rate 1\n"
-                                   "kill 2\nsleep 125ms\nheal\n");
+    CHECK_TEXT(buffer_text(&text),
+               "start -n 3\nload --clients 1 --keys 0 --locks 0 --subscribers 0 --rate 1\n"
+               "kill 2\nsleep 125ms\nheal\n");
     CHECK(tries < 100);
 }
 
