@@ -64,10 +64,12 @@ static struct http_reply answer_key(void *context, const json_t *body)
                           : http_refuse(MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
 }
 
+/* `topology` would let a request have the launcher read any file. */
 static bool is_offered(enum command_id id)
 {
-    return command_specs[id].traits == COMMAND_IS_FAULT || id == COMMAND_RESET ||
-           id == COMMAND_ADD || id == COMMAND_REMOVE || id == COMMAND_PUT || id == COMMAND_DEL;
+    return (command_specs[id].traits == COMMAND_IS_FAULT && id != COMMAND_TOPOLOGY) ||
+           id == COMMAND_RESET || id == COMMAND_ADD || id == COMMAND_REMOVE || id == COMMAND_PUT ||
+           id == COMMAND_DEL;
 }
 
 static bool check_words(const struct api *api, const char *const *words, struct error *error)

@@ -153,6 +153,7 @@ TEST(bad_requests_are_refused_with_the_reason)
         {"/api/command", "{\"words\": [\"stop\"]}", 400, "only breaks"},
         {"/api/command", "{\"words\": [\"dashboard\"]}", 400, "only breaks"},
         {"/api/command", "{\"words\": [\"lock\", \"a\", \"true\"]}", 400, "only breaks"},
+        {"/api/command", "{\"words\": [\"topology\", \"launcher.log\"]}", 400, "only breaks"},
         {"/api/command", "{\"words\": [\"heal\", \"--dir\", \"other\"]}", 400, "its own cluster"},
         {"/api/command", "{\"words\": [\"kill\", \"99\"]}", 200, "\"ok\":false"},
         {"/api/load", "{\"rate\": -1}", 400, "from 0 to"},
