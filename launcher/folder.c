@@ -18,7 +18,9 @@
 /* Patterns for fnmatch, with its extensions. */
 #define NODE_FOLDERS "node-+([0-9])"
 #define SOCKETS "@(" NODE_FOLDERS ".@(sock|peer)|" FOLDER_FRONT_DOOR "|" FOLDER_CONTROL_SOCKET ")"
-#define OUR_NAMES "@(" NODE_FOLDERS "?(.log|.log.1)|" SOCKETS "|" FOLDER_LOG "|" TEMPORARY_DATA ")"
+#define OUR_NAMES                                                                                  \
+    "@(" NODE_FOLDERS "?(.log|.log.1)|" SOCKETS "|" FOLDER_LOG "|" TEMPORARY_DATA                  \
+    "|" FOLDER_NEXT_CLUSTER_FILE ")"
 #define ANY_NAME "!(.|..)"
 
 enum {

@@ -14,6 +14,7 @@
 #define FOLDER_LOG "launcher.log"
 #define FOLDER_TRACE "cluster.trace"
 #define FOLDER_CLUSTER_FILE "cluster.json"
+#define FOLDER_NEXT_CLUSTER_FILE FOLDER_CLUSTER_FILE ".new"
 
 struct folder {
     const char *name;    /* as the user gave it */

@@ -9,8 +9,6 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#define NEXT_CLUSTER_FILE FOLDER_CLUSTER_FILE ".new"
-
 enum {
     FORMAT = 1,
     /* As many as every JSON reader keeps exact. */
@@ -152,13 +150,13 @@ static bool save(const struct stored *stored, bool founding, uint32_t mark, cons
     char *text = json_dumps(document, JSON_INDENT(2));
     json_decref(document);
     int folder = stored->folder->fd;
-    bool saved = write_synced(folder, NEXT_CLUSTER_FILE, text) &&
-                 renameat(folder, NEXT_CLUSTER_FILE, folder, FOLDER_CLUSTER_FILE) == 0 &&
+    bool saved = write_synced(folder, FOLDER_NEXT_CLUSTER_FILE, text) &&
+                 renameat(folder, FOLDER_NEXT_CLUSTER_FILE, folder, FOLDER_CLUSTER_FILE) == 0 &&
                  fsync(folder) == 0;
     if (!saved) {
         error_set(error, "cannot write %s/" FOLDER_CLUSTER_FILE ": %s; make room on that disk",
                   stored->folder->name, strerror(errno));
-        unlinkat(folder, NEXT_CLUSTER_FILE, 0);
+        unlinkat(folder, FOLDER_NEXT_CLUSTER_FILE, 0);
     }
     free(text);
     return saved;

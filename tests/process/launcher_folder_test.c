@@ -196,7 +196,10 @@ TEST(other_peoples_files_are_left_as_they_are)
 {
     struct cluster *cluster = cluster_create();
     CHECK(mkdir(cluster->dir, 0700) == 0 && chmod(cluster->dir, 0755) == 0);
-    file_put(cluster_path(cluster, "node-1.log"), "mine");
+    file_put(cluster_path(cluster, "cluster.json.new"), "mine");
+    CHECK_REFUSED(cluster_run(cluster, "start"), "cluster.json.new would be overwritten");
+    CHECK_EQUAL(
+        rename(cluster_path(cluster, "cluster.json.new"), cluster_path(cluster, "node-1.log")), 0);
     CHECK_REFUSED(cluster_run(cluster, "start", "--temp"), "node-1.log would be overwritten");
     CHECK_EQUAL(rename(cluster_path(cluster, "node-1.log"), cluster_path(cluster, "node-js.sock")),
                 0);
