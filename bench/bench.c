@@ -4,7 +4,6 @@
 #include "bench/label.h"
 #include "control/command/words.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
@@ -56,6 +55,14 @@ struct subcommand bench_subcommand(const struct benchmark *benchmark, struct ben
         .count = benchmark->option_count + OUTPUT_COUNT,
         .shared = benchmark->shared | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_HELP),
     };
+}
+
+bool bench_parse_period(const struct option_spec *spec, struct option_value *value,
+                        struct error *error)
+{
+    return option_parse_duration(spec, value, error) &&
+           (value->number > 0 ||
+            error_set(error, "%s must be above 0, or there is nothing to measure", spec->name));
 }
 
 void bench_list(struct buffer *out, const char *program)
@@ -138,6 +145,7 @@ static enum bench_outcome measure(const struct benchmark *benchmark, const struc
     }
     struct bench_report report = {.settings = json_object()};
     enum bench_outcome outcome = benchmark->run(call, &report, error);
+    bench_progress(0, 0); /* a failure leaves its count on the line */
     bool has_rows = report.sheet.rows.count > 0;
     if (has_rows && is_json) {
         write_json(out, benchmark, &report);

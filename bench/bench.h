@@ -62,6 +62,10 @@ struct subcommand bench_subcommand(const struct benchmark *benchmark, struct ben
 enum bench_outcome bench_run(const struct command *command, struct buffer *out,
                              struct error *error);
 
+/* For an option that says how long to measure: a duration above 0. */
+bool bench_parse_period(const struct option_spec *spec, struct option_value *value,
+                        struct error *error);
+
 /* For the help of `bench`. */
 void bench_list(struct buffer *out, const char *program);
 

@@ -25,7 +25,7 @@ struct sheet_cell *sheet_add_row(struct sheet *sheet)
 
 const char *sheet_keep(struct sheet *sheet, const char *text)
 {
-    char *copy = memcpy(memory_allocate(strlen(text) + 1), text, strlen(text) + 1);
+    char *copy = memory_copy(text, strlen(text) + 1);
     ARRAY_PUSH(&sheet->texts, copy);
     return copy;
 }

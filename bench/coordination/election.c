@@ -77,8 +77,7 @@ static bool compose(void *context, struct traffic_request *request, struct buffe
         node_of(poll, request->connection) != (starts ? poll->starter : poll->asked)) {
         return false;
     }
-    struct slice word = slice_of_text(starts ? "ELECT" : "LEADER");
-    traffic_put_request(out, &word, 1);
+    traffic_put_words(out, WORDS(starts ? "ELECT" : "LEADER"));
     poll->began_ns = starts ? clock_now_ns() : poll->began_ns;
     poll->is_waiting = true;
     return true;

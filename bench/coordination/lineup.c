@@ -21,23 +21,19 @@ static void list_algorithms(struct lineup *lineup, struct sheet *sheet)
     }
 }
 
-static bool list_sizes(struct lineup *lineup, const char *option, const char *list,
+static bool list_sizes(struct lineup *lineup, const char *option, const struct option_value *list,
                        node_id least_size, struct error *error)
 {
-    struct slice rest = slice_of_text(list);
-    for (bool has_more = true; has_more;) {
-        struct slice word;
-        uint64_t size = 0;
-        has_more = word_split(&rest, ',', &word);
-        if (!word_to_number(word, OPTIONS_REAL_NODES_MAX, &size) || size < least_size) {
-            return error_set(error, "this benchmark takes %u to %d nodes, not %s %s", least_size,
-                             OPTIONS_REAL_NODES_MAX, option, word_quote(list).text);
-        }
-        if (lineup->size_count == LINEUP_SIZES_MAX) {
-            return error_set(error, "%s lists more than %d sizes", option, LINEUP_SIZES_MAX);
-        }
-        lineup->size_words[lineup->size_count] = word_of_number((int64_t)size);
-        lineup->sizes[lineup->size_count++] = (node_id)size;
+    struct option_spec member = {option, .parse = option_parse_number, .min = least_size,
+                                 .max = OPTIONS_REAL_NODES_MAX};
+    struct sweep sweep;
+    if (!sweep_read(&sweep, &member, list, error)) {
+        return false;
+    }
+    lineup->size_count = sweep.count;
+    for (size_t i = 0; i < sweep.count; i++) {
+        lineup->sizes[i] = (node_id)sweep.values[i].number;
+        lineup->size_words[i] = word_of_number(lineup->sizes[i]);
     }
     return true;
 }
@@ -65,8 +61,8 @@ bool lineup_read(struct lineup *lineup, const struct bench_call *call, enum opti
     if (nodes->given && sizes->given) {
         return error_set(error, "-n and --sizes both say how many nodes; choose one");
     }
-    if (!list_sizes(lineup, nodes->given ? "-n" : "--sizes",
-                    nodes->given ? nodes->text : sizes->text, least_size, error)) {
+    if (!list_sizes(lineup, nodes->given ? "-n" : "--sizes", nodes->given ? nodes : sizes,
+                    least_size, error)) {
         return false;
     }
     struct cluster_config config = {0};

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "bench/live/testbed.h"
+#include "bench/sweep.h"
 #include "control/command/words.h"
 
 enum {
-    LINEUP_ALGORITHMS_MAX = 8,
-    LINEUP_SIZES_MAX = 16,
+    LINEUP_ALGORITHMS_MAX = 8
 };
 
 /* Time limits and leases would not stretch with --slow. */
@@ -23,8 +23,8 @@ struct lineup {
     enum option_id job;
     const char *algorithms[LINEUP_ALGORITHMS_MAX];
     size_t algorithm_count;
-    struct number_word size_words[LINEUP_SIZES_MAX];
-    node_id sizes[LINEUP_SIZES_MAX];
+    struct number_word size_words[SWEEP_VALUES_MAX];
+    node_id sizes[SWEEP_VALUES_MAX];
     size_t size_count;
 };
 

@@ -23,7 +23,7 @@ static const struct option_spec own_options[OWN_COUNT] = {
     [OWN_SIZES] = LINEUP_SIZES_OPTION,
     [OWN_LEASE] = {"--lease", .operand = "DURATION", .parse = option_parse_duration,
                    .help = "the one lease to try; otherwise 200ms and 5s"},
-    [OWN_DURATION] = {"--duration", .operand = "DURATION", .parse = option_parse_duration,
+    [OWN_DURATION] = {"--duration", .operand = "DURATION", .parse = bench_parse_period,
                       .fallback = "1s", .help = "how long to measure each row"},
 };
 
@@ -131,10 +131,7 @@ static void record(const struct contention *contention, struct sheet_cell *row)
     if (entries == 0) {
         return;
     }
-    for (size_t i = 0; i < COUNT_OF(shares); i++) {
-        tally_add(&row[COLUMN_P50 + i].tally,
-                  (double)histogram_quantile_ns(&contention->waits, shares[i]));
-    }
+    histogram_fill_cells(&contention->waits, shares, COUNT_OF(shares), &row[COLUMN_P50]);
     struct tally grants = {0};
     for (unsigned i = 0; i < contention->client_count; i++) {
         tally_add(&grants, (double)contention->grants[i]);
@@ -221,10 +218,8 @@ static bool check_options(const struct bench_call *call, struct error *error)
                          lease->number > LOCKS_LEASE_MAX_NS)) {
         return error_set(error, "--lease takes whole milliseconds, from 1ms to 1h");
     }
-    if (call->shared->values[OPTION_CLIENTS].number < 2) {
-        return error_set(error, "a handoff takes two clients; raise --clients");
-    }
-    return call->own[OWN_DURATION].number > 0 || error_set(error, "--duration must be above 0");
+    return call->shared->values[OPTION_CLIENTS].number >= 2 ||
+           error_set(error, "a handoff takes two clients; raise --clients");
 }
 
 static enum bench_outcome run(const struct bench_call *call, struct bench_report *report,

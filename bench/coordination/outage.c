@@ -6,6 +6,7 @@
 
 #include "bench/coordination/locker.h"
 #include "bench/live/dataset.h"
+#include "control/command/words.h"
 #include "node/io/clock.h"
 
 #include <unistd.h>
@@ -48,8 +49,7 @@ static bool compose(void *context, struct traffic_request *request, struct buffe
     unsigned place = request->connection + 1;
     request->due_ns = clock_now_ns();
     if (place == witnesses->successor) {
-        struct slice word = slice_of_text("LEADER");
-        traffic_put_request(out, &word, 1);
+        traffic_put_words(out, WORDS("LEADER"));
         return true;
     }
     if (place < witnesses->successor) {

@@ -21,7 +21,7 @@ static const struct option_spec own_options[OWN_COUNT] = {
                    .fallback = "8", .help = "messages that the stream sends together"},
     [OWN_YIELDS] = {"--yields", .operand = "N", .parse = option_parse_number, .max = 1000000,
                     .fallback = "4", .help = "how often a side yields before it sleeps"},
-    [OWN_DURATION] = {"--duration", .operand = "DURATION", .parse = option_parse_duration,
+    [OWN_DURATION] = {"--duration", .operand = "DURATION", .parse = bench_parse_period,
                       .fallback = "250ms", .help = "how long to measure each figure"},
 };
 
@@ -61,10 +61,7 @@ static void record(const struct probe_options *options, const struct probe_figur
     tally_add(&row[COLUMN_SIZE].tally, size);
     row[COLUMN_TRANSPORT].text = transports[!options->channel.has_rings];
     tally_add(&row[COLUMN_TRIPS].tally, (double)figures->round_trips.count);
-    for (size_t i = 0; i < COUNT_OF(quantiles); i++) {
-        tally_add(&row[COLUMN_P50 + i].tally,
-                  (double)histogram_quantile_ns(&figures->round_trips, quantiles[i]));
-    }
+    histogram_fill_cells(&figures->round_trips, quantiles, COUNT_OF(quantiles), &row[COLUMN_P50]);
     tally_add(&row[COLUMN_MESSAGE_RATE].tally, round(figures->per_second));
     tally_add(&row[COLUMN_BYTE_RATE].tally, round(figures->per_second) * size);
 }
@@ -126,8 +123,7 @@ static enum bench_outcome run(const struct bench_call *call, struct bench_report
     struct option_spec size = own_options[OWN_SIZE];
     size.parse = option_parse_number;
     struct sweep sizes;
-    if (!sweep_read(&sizes, &size, &call->own[OWN_SIZE], error) ||
-        !(options.duration_ns > 0 || error_set(error, "--duration must be above 0"))) {
+    if (!sweep_read(&sizes, &size, &call->own[OWN_SIZE], error)) {
         return BENCH_MISUSED;
     }
     describe(&options, report);

@@ -42,7 +42,7 @@ static const struct option_spec own_options[OWN_COUNT] = {
                  .help = "requests each second, in all; 0 is a closed loop"},
     [OWN_KEYS] = {"--keys", .operand = "N", .parse = option_parse_number, .min = 1,
                   .max = 1000000000, .fallback = "100000", .help = "how many keys to load first"},
-    [OWN_DURATION] = {"--duration", .operand = "DURATION", .parse = option_parse_duration,
+    [OWN_DURATION] = {"--duration", .operand = "DURATION", .parse = bench_parse_period,
                       .fallback = "2s", .help = "how long to measure each case"},
 };
 
@@ -79,10 +79,9 @@ static bool read_study(const struct bench_call *call, struct kv_study *study, si
     }
     study->key_count = (uint32_t)call->own[OWN_KEYS].number;
     study->duration_ns = (int64_t)call->own[OWN_DURATION].number;
-    return (study->duration_ns > 0 || error_set(error, "--duration must be above 0")) &&
-           (*case_count <= CASES_MAX ||
-            error_set(error, "those lists make %zu cases, and the limit is %d; shorten them",
-                      *case_count, CASES_MAX));
+    return *case_count <= CASES_MAX ||
+           error_set(error, "those lists make %zu cases, and the limit is %d; shorten them",
+                     *case_count, CASES_MAX);
 }
 
 static bool choose_case(const struct bench_call *call, const struct kv_study *study, size_t number,

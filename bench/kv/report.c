@@ -217,10 +217,7 @@ void kv_record(const struct kv_study *study, const struct kv_case *chosen,
     tally_add(&row[COLUMN_RATE].tally, round(figures->per_second));
     tally_add(&row[COLUMN_REQUESTS].tally, (double)figures->latencies.count);
     tally_add(&row[COLUMN_ERRORS].tally, (double)figures->failures);
-    for (size_t i = 0; figures->latencies.count > 0 && i < COUNT_OF(quantiles); i++) {
-        tally_add(&row[COLUMN_P50 + i].tally,
-                  (double)histogram_quantile_ns(&figures->latencies, quantiles[i]));
-    }
+    histogram_fill_cells(&figures->latencies, quantiles, COUNT_OF(quantiles), &row[COLUMN_P50]);
     tally_add(&row[COLUMN_GENERATOR].tally, figures->generator_share);
     draw(study, chosen, row, &report->chart);
 }

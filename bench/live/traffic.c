@@ -2,6 +2,7 @@
 
 #include "base/require.h"
 #include "node/io/clock.h"
+#include "node/resp/writer.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -41,29 +42,21 @@ struct traffic {
     int64_t heard_ns;
 };
 
-static void put_header(struct buffer *out, char type, size_t number)
-{
-    char text[24];
-    char *end = text + sizeof text;
-    char *start = end;
-    *--start = '\n';
-    *--start = '\r';
-    do {
-        *--start = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0);
-    *--start = type;
-    buffer_append(out, slice_of(start, (size_t)(end - start)));
-}
-
 void traffic_put_request(struct buffer *out, const struct slice *arguments, size_t count)
 {
-    put_header(out, '*', count);
+    struct resp_writer writer = {.bytes = *out, .protocol = RESP_2};
+    resp_write_array(&writer, count);
     for (size_t i = 0; i < count; i++) {
-        put_header(out, '$', arguments[i].size);
-        buffer_append(out, arguments[i]);
-        buffer_append_text(out, "\r\n");
+        resp_write_bulk(&writer, arguments[i]);
     }
+    *out = writer.bytes;
+}
+
+void traffic_put_words(struct buffer *out, const char *const *words)
+{
+    struct resp_writer writer = {.bytes = *out, .protocol = RESP_2};
+    resp_write_words(&writer, words);
+    *out = writer.bytes;
 }
 
 static bool dial(struct traffic *traffic, struct connection *connection, node_id id,

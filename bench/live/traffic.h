@@ -51,3 +51,5 @@ bool traffic_drain(struct traffic *traffic, struct error *error);
 
 /* For a workload: appends a request of `count` arguments. */
 void traffic_put_request(struct buffer *out, const struct slice *arguments, size_t count);
+/* The same for texts, in a list that ends with a null. */
+void traffic_put_words(struct buffer *out, const char *const *words);

@@ -1,12 +1,12 @@
 /* `bench rebalance`: one change of a real cluster's ring, under a steady load. */
 #include "bench/rebalance/trial.h"
+#include "bench/resize.h"
 #include "control/command/config.h"
 #include "control/command/words.h"
 #include "node/io/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -36,28 +36,16 @@ static const struct option_spec own_options[OWN_COUNT] = {
                   .help = "requests each second, in all"},
     [OWN_WRITES] = {"--writes", NUMBER(0, 100), .fallback = "50",
                     .help = "the percentage of them that are SETs"},
-    [OWN_MARGIN] = {"--margin", .operand = "DURATION", .parse = option_parse_duration,
+    [OWN_MARGIN] = {"--margin", .operand = "DURATION", .parse = bench_parse_period,
                     .fallback = "1s", .help = "how long to measure before the change, and after"},
 };
 
 static bool read_change(const char *text, struct rebalance_trial *trial, struct error *error)
 {
-    struct slice rest = slice_of_text(text);
-    bool adds = strncasecmp(text, "add:", strlen("add:")) == 0;
-    uint64_t count = 0;
-    word_split(&rest, ':', &(struct slice){0});
-    if (!(adds || strncasecmp(text, "remove:", strlen("remove:")) == 0) ||
-        !word_to_number(rest, NODE_ID_MAX, &count) || count == 0) {
-        return error_set(error, "--change takes add:K or remove:K, as add:2, not %s",
-                         word_quote(text).text);
-    }
     unsigned size = trial->config.node_count;
-    if (!adds && count >= size) {
-        return error_set(error,
-                         "--change %s leaves none of the %u nodes; remove fewer, or raise -n", text,
-                         size);
+    if (!resize_read(text, "add:K or remove:K, as add:2", size, &trial->target_count, error)) {
+        return false;
     }
-    trial->target_count = (unsigned)(adds ? size + count : size - count);
     return MAX(size, trial->target_count) <= OPTIONS_REAL_NODES_MAX ||
            error_set(error, "that takes %u nodes, and the limit is %d; 'bench ring' takes more",
                      MAX(size, trial->target_count), OPTIONS_REAL_NODES_MAX);
@@ -86,9 +74,7 @@ static bool read_trial(const struct bench_call *call, struct rebalance_trial *tr
     temporary.values[OPTION_TEMP].given = true;
     return options_to_config(&temporary, &trial->config, error) &&
            read_change(call->own[OWN_CHANGE].text, trial, error) &&
-           dataset_fits_in_memory(&dataset, &trial->config, error) &&
-           (call->own[OWN_MARGIN].number > 0 ||
-            error_set(error, "--margin must be above 0, or there is nothing to compare with"));
+           dataset_fits_in_memory(&dataset, &trial->config, error);
 }
 
 static int begin_change(const struct bench_call *call, const struct rebalance_trial *trial,

@@ -68,10 +68,7 @@ static void record_clients(const struct rebalance_trial *trial, struct period pe
     tally_add(&row[COLUMN_SECONDS].tally, seconds_of(period));
     tally_add(&row[COLUMN_REQUEST_RATE].tally, round(figures.per_second));
     tally_add(&row[COLUMN_ERRORS].tally, (double)figures.failures);
-    for (size_t i = 0; figures.latencies.count > 0 && i < COUNT_OF(shares); i++) {
-        tally_add(&row[COLUMN_P50 + i].tally,
-                  (double)histogram_quantile_ns(&figures.latencies, shares[i]));
-    }
+    histogram_fill_cells(&figures.latencies, shares, COUNT_OF(shares), &row[COLUMN_P50]);
 }
 
 static void record_load(const json_t *status, struct sheet_cell *row, struct chart_series *bars)

@@ -1,5 +1,6 @@
 #include "bench/ring/study.h"
 
+#include "control/command/quantity.h"
 #include "control/command/words.h"
 
 #include <inttypes.h>
@@ -94,43 +95,24 @@ static bool read_vnode_counts(const char *text, struct study *study)
 
 static bool read_seeds(const char *text, struct study *study)
 {
-    struct slice rest = slice_of_text(text);
-    struct slice first;
-    bool is_range = word_split(&rest, '-', &first);
     uint64_t last = 0;
-    if (!word_to_number(first, UINT64_MAX, &study->first_seed) ||
-        !word_to_number(is_range ? rest : first, UINT64_MAX, &last)) {
+    if (!quantity_range(text, &study->first_seed, &last)) {
         return false;
     }
     study->seed_count = last - study->first_seed + 1;
-    return last >= study->first_seed && last - study->first_seed < SEED_COUNT_MAX;
+    return last - study->first_seed < SEED_COUNT_MAX;
 }
 
-static bool read_change(const struct bench_call *call, struct study *study, struct error *error)
+static bool read_change(const char *text, struct study *study, struct error *error)
 {
-    struct slice rest = slice_of_text(call->own[STUDY_CHANGE].text);
-    struct slice verb;
-    uint64_t count = 0;
-    word_split(&rest, ':', &verb);
-    study->is_walk = is_word(verb, "walk");
-    bool adds = is_word(verb, "add");
-    if (!(study->is_walk || adds || is_word(verb, "remove")) ||
-        !word_to_number(rest, STUDY_NODES_MAX, &count) || count == 0) {
-        return refuse(call, STUDY_CHANGE,
-                      "add:K, remove:K or walk:N, with a number from 1 to 10000", error);
+    study->is_walk = resize_has_verb(text, "walk", &study->target_count);
+    if (!study->is_walk) {
+        return resize_read(text, "add:K, remove:K or walk:N, with a number from 1 to 10000",
+                           study->node_count, &study->target_count, error);
     }
-    if (study->is_walk) {
-        study->target_count = (unsigned)count;
-        return count != study->node_count ||
-               error_set(error, "--change walk:%u goes nowhere from %u nodes; name another size",
-                         study->node_count, study->node_count);
-    }
-    study->target_count = (unsigned)(adds ? study->node_count + count : study->node_count - count);
-    return adds || count < study->node_count ||
-           error_set(error,
-                     "--change remove:%" PRIu64
-                     " leaves none of the %u nodes; remove fewer, or raise -n",
-                     count, study->node_count);
+    return study->target_count != study->node_count ||
+           error_set(error, "--change walk:%u goes nowhere from %u nodes; name another size",
+                     study->node_count, study->node_count);
 }
 
 static bool read_weights(const struct bench_call *call, struct study *study, struct error *error)
@@ -202,7 +184,7 @@ bool study_read(const struct bench_call *call, struct study *study, struct error
         return refuse(call, STUDY_SEEDS, "a seed, or a rising range of up to 100000, as 1-10",
                       error);
     }
-    return read_weights(call, study, error) && read_change(call, study, error) &&
+    return read_weights(call, study, error) && read_change(own[STUDY_CHANGE].text, study, error) &&
            check_size(study, error) && read_keys_options(own, study, error);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/bench.h"
+#include "bench/resize.h"
 #include "bench/ring/keys.h"
 #include "coord/ring/layout.h"
 
@@ -40,7 +41,7 @@ struct study {
     unsigned target_count;
     bool is_walk; /* to the target one node at a time, and back */
     /* Of every node that is ever a member. */
-    uint32_t weights[2 * STUDY_NODES_MAX];
+    uint32_t weights[STUDY_NODES_MAX + RESIZE_COUNT_MAX];
 
     struct keys_file keys_file; /* its path is null if there is none */
 };

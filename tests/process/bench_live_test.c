@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <stdlib.h>
 
 #define SMALL "--keys", "2000", "--margin", "30ms", "--rate", "2000"
 
@@ -35,10 +34,8 @@ TEST(one_node_that_becomes_three_gives_each_a_copy_of_every_key)
 TEST(it_prints_a_table_and_draws_and_leaves_nothing_behind)
 {
     struct cluster *cluster = cluster_create();
-    setenv("TMPDIR", cluster->scratch, 1);
     struct run *run = cluster_run(cluster, "bench", "rebalance", "--change", "remove:2",
                                   "--placement", "balanced", SMALL, "--plot", "move.svg");
-    unsetenv("TMPDIR");
     CHECK_EQUAL(run->status, 0);
     CHECK_CONTAINS(run->out, "From 5 to 3 nodes");
     CHECK_CONTAINS(run->out, "all 2000 keys held their last write");
@@ -102,8 +99,8 @@ TEST(bench_failover_sees_a_pause_cost_a_lease)
 TEST(impossible_comparisons_are_refused_by_name)
 {
     static const char *const cases[][4] = {
-        {"failover", "-n", "2", "takes 3 to 256 nodes"},
-        {"election", "--sizes", "4,", "not --sizes '4,'"},
+        {"failover", "-n", "2", "from 3 to 256, not '2'"},
+        {"election", "--sizes", "4,", "--sizes takes a whole number from 2 to 256, not ''"},
         {"election", "--weights", "1,2", "--weights lists 2"},
         {"lock", "--lease", "1500us", "whole milliseconds"},
         {"lock", "--clients", "1", "two clients"},

@@ -7,8 +7,6 @@
 
 #include <glob.h>
 #include <math.h>
-
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #define KV "bench", "kv", "--keys", "200", "--clients", "4"
@@ -81,10 +79,8 @@ TEST(kv_counts_wrong_replies_and_fails)
     struct cluster *cluster = cluster_create();
     /* The deletion has to land while it runs, so a run that ends too soon is made longer. */
     for (unsigned duration_ms = 200; duration_ms < 60000; duration_ms *= 4) {
-        setenv("TMPDIR", cluster->scratch, 1);
         struct run *run = cluster_spawn(cluster, KV, "-n", "1", "--reads", "100", "--zipf", "10",
                                         "--duration", text_of("%ums", duration_ms), "--json");
-        unsetenv("TMPDIR");
         AWAIT(delete_key_under(cluster) || process_is_gone(run->pid));
         if (run_finish(run)->status != 0) {
             CHECK_REFUSED(run, "GET key:000000000: it was missing");
@@ -173,9 +169,7 @@ static struct run *compare(const char *program, const char *const *words)
         all[9 + i] = words[i];
     }
     cluster->program = "/usr/bin/env";
-    setenv("TMPDIR", cluster->scratch, 1);
     struct run *run = cluster_spawn_words(cluster, all);
-    unsetenv("TMPDIR");
     run_finish(run);
     glob_t found;
     CHECK_EQUAL(glob(text_of("%s/ringside-*", cluster->scratch), 0, NULL, &found), GLOB_NOMATCH);
