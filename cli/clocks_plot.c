@@ -1,6 +1,7 @@
 /* clocks --plot: asks the launcher again and again, and draws what it said. */
 #include "bench/chart.h"
 #include "cli/clocks_view.h"
+#include "cli/members.h"
 #include "cli/output.h"
 #include "control/command/words.h"
 #include "launcher/control.h"
@@ -57,7 +58,7 @@ static void add_look(struct plot *plot, double seconds, const json_t *clocks)
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
         const json_t *error = json_object_get(node, "error_ns");
-        node_id id = (node_id)json_integer_value(json_object_get(node, "id"));
+        node_id id = (node_id)number_member(node, "id");
         bound_ms = MAX(bound_ms, milliseconds(json_object_get(node, "bound_ns")));
         if (json_is_integer(error)) {
             chart_add_point(series_of(plot, id, json_array_size(nodes) <= NAMED_NODES_MAX), seconds,
@@ -107,7 +108,7 @@ int clocks_plot(const struct command *command, const char *folder_name)
     if (!result.failed) {
         char title[64];
         snprintf(title, sizeof title, "Wall clocks with --clock-sync %s",
-                 json_string_value(json_object_get(result.report, "sync")));
+                 text_member(result.report, "sync"));
         result.failed = !chart_save(command->options.values[OPTION_PLOT].text, &plot.chart, title,
                                     &result.error);
     }

@@ -1,6 +1,7 @@
 #include "cli/clocks_view.h"
 
 #include "base/duration.h"
+#include "cli/members.h"
 
 static void append_duration(struct buffer *out, const json_t *node, const char *name,
                             bool is_signed)
@@ -15,8 +16,7 @@ static void append_duration(struct buffer *out, const json_t *node, const char *
 
 static void append_row(struct buffer *out, const json_t *node, const char *source_role)
 {
-    buffer_printf(out, "%4lld  %-6s", json_integer_value(json_object_get(node, "id")),
-                  json_string_value(json_object_get(node, "state")));
+    buffer_printf(out, "%4lld  %-6s", number_member(node, "id"), text_member(node, "state"));
     append_duration(out, node, "error_ns", true);
     append_duration(out, node, "estimate_ns", true);
     append_duration(out, node, "bound_ns", false);
@@ -39,10 +39,10 @@ static void append_row(struct buffer *out, const json_t *node, const char *sourc
 
 void clocks_view(struct buffer *out, const json_t *clocks)
 {
-    const char *sync = json_string_value(json_object_get(clocks, "sync"));
+    const char *sync = text_member(clocks, "sync");
     const json_t *spread = json_object_get(clocks, "spread_ns");
-    int64_t leap_ns = json_integer_value(json_object_get(clocks, "leap_ns"));
-    int64_t leap_left_ns = json_integer_value(json_object_get(clocks, "leap_left_ns"));
+    int64_t leap_ns = number_member(clocks, "leap_ns");
+    int64_t leap_left_ns = number_member(clocks, "leap_left_ns");
     buffer_printf(out, "clock sync %s", sync);
     if (json_is_integer(spread)) {
         buffer_printf(out, "; the clocks agree within %s",

@@ -1,18 +1,20 @@
 #include "cli/coordinates_view.h"
 
+#include "cli/members.h"
+
 static double percent_of(const json_t *object, const char *name)
 {
-    return 100 * json_number_value(json_object_get(object, name));
+    return 100 * real_member(object, name);
 }
 
 static void append_node(struct buffer *out, const json_t *node)
 {
     const json_t *point = json_object_get(node, "point_ms");
-    buffer_printf(out, "%4lld", json_integer_value(json_object_get(node, "id")));
+    buffer_printf(out, "%4lld", number_member(node, "id"));
     for (size_t axis = 0; axis < json_array_size(point); axis++) {
         buffer_printf(out, " %8.2f", json_number_value(json_array_get(point, axis)));
     }
-    buffer_printf(out, " %8.2f %9.2f%%", json_number_value(json_object_get(node, "height_ms")),
+    buffer_printf(out, " %8.2f %9.2f%%", real_member(node, "height_ms"),
                   percent_of(node, "own_error"));
     if (json_is_number(json_object_get(node, "true_error"))) {
         buffer_printf(out, " %10.2f%%\n", percent_of(node, "true_error"));
@@ -28,7 +30,7 @@ void coordinates_view(struct buffer *out, const json_t *report)
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         append_node(out, json_array_get(nodes, i));
     }
-    json_int_t links = json_integer_value(json_object_get(report, "links"));
+    json_int_t links = number_member(report, "links");
     if (links == 0) {
         buffer_append_text(out, "\nno delay is in force to compare predicted round trips with\n");
         return;

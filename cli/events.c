@@ -1,5 +1,6 @@
 #include "cli/events.h"
 
+#include "cli/members.h"
 #include "cli/output.h"
 #include "launcher/event_log.h"
 #include "launcher/subscription.h"
@@ -13,9 +14,8 @@ static void append_json(void *out, const json_t *event)
 
 static void append_text(void *out, const json_t *event)
 {
-    int64_t wall_ns = json_integer_value(json_object_get(event, "time_us")) * MICROSECOND;
-    buffer_printf(out, "%s %s\n", event_log_stamp(wall_ns, false).text,
-                  json_string_value(json_object_get(event, "text")));
+    int64_t wall_ns = number_member(event, "time_us") * MICROSECOND;
+    buffer_printf(out, "%s %s\n", event_log_stamp(wall_ns, false).text, text_member(event, "text"));
 }
 
 int events_follow(const struct command *command, const char *folder_name)

@@ -1,27 +1,13 @@
 #include "cli/exec.h"
 
-#include "base/require.h"
 #include "cli/foreground.h"
 #include "cli/output.h"
+#include "cli/password.h"
 #include "control/command/address.h"
 
 #include <ctype.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <unistd.h>
-
-enum {
-    PASSWORD_RANDOM_BYTES = 16,
-};
-
-static void invent_password(char *password)
-{
-    uint8_t bytes[PASSWORD_RANDOM_BYTES];
-    REQUIRE(getrandom(bytes, sizeof bytes, 0) == sizeof bytes);
-    for (size_t i = 0; i < sizeof bytes; i++) {
-        sprintf(password + 2 * i, "%02x", bytes[i]);
-    }
-}
 
 static void publish_address(const struct launcher_options *options, uint16_t port)
 {
@@ -57,7 +43,7 @@ int exec_with_cluster(const struct launcher_options *options, const char *const 
     }
     private.options.values[OPTION_PORT].given = true;
     if (private.password[0] == '\0') {
-        invent_password(private.password);
+        password_invent(private.password);
     }
     pid_t launcher = 0;
     uint16_t port = 0;

@@ -1,6 +1,7 @@
 #include "cli/lock_run.h"
 
 #include "cli/lease.h"
+#include "cli/members.h"
 #include "cli/output.h"
 #include "cli/timed_job.h"
 #include "control/command/words.h"
@@ -71,7 +72,7 @@ int lock_run(const struct command *command, const char *folder_name)
     struct lease lease = {
         .folder = open(folder_name, O_PATH | O_DIRECTORY | O_CLOEXEC),
         .password = buffer_text(&access.text),
-        .slowness = json_integer_value(json_object_get(access.report, "slow")),
+        .slowness = number_member(access.report, "slow"),
         .name = command->operands[0],
         .length_ns = lease_ns - lease_ns % MILLISECOND,
     };

@@ -1,5 +1,6 @@
 #include "cli/move_progress.h"
 
+#include "cli/members.h"
 #include "cli/status_view.h"
 #include "control/command/words.h"
 #include "launcher/control.h"
@@ -16,7 +17,7 @@ enum {
 
 static void draw_bar(const json_t *move, struct buffer *line)
 {
-    double filled = BAR_WIDTH * json_number_value(json_object_get(move, "progress"));
+    double filled = BAR_WIDTH * real_member(move, "progress");
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     int room = (window.ws_col > 0 ? window.ws_col : DEFAULT_COLUMNS) - BAR_WIDTH - 4;
@@ -38,8 +39,7 @@ void move_progress_update(void *context)
     if (json_is_object(move)) {
         status_view_move(&line, move);
     }
-    struct slice obstacle =
-        slice_of_text(is_blocked ? json_string_value(json_object_get(move, "waiting_for")) : "");
+    struct slice obstacle = slice_of_text(is_blocked ? text_member(move, "waiting_for") : "");
     if (is_blocked && !slice_equal(obstacle, buffer_slice(&progress->obstacle))) {
         fprintf(stderr, "%s%s: %s\n", isatty(STDERR_FILENO) ? CLEAR_LINE : "", progress->program,
                 buffer_text(&line));

@@ -1,10 +1,22 @@
 #include "cli/password.h"
 
+#include "base/require.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
+#include <sys/random.h>
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+void password_invent(char password[PASSWORD_INVENTED_DIGITS + 1])
+{
+    uint8_t bytes[PASSWORD_INVENTED_DIGITS / 2];
+    REQUIRE(getrandom(bytes, sizeof bytes, 0) == sizeof bytes);
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        snprintf(password + 2 * i, 3, "%02x", bytes[i]);
+    }
+}
 
 bool password_read(const char *path, char password[CONFIG_PASSWORD_BYTES_MAX + 1],
                    struct error *error)

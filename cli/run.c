@@ -303,12 +303,10 @@ int run_scenario(const struct command *command, const struct launcher_options *o
     if (messages != NULL && watch_read_types(messages, &printer.watcher.types, &error)) {
         play.watcher = &printer.watcher;
     }
-    int status = EXIT_USAGE;
-    if (!read_scenario(command, &scenario, &error) || !run_check_history_path(command, &error)) {
-        status = output_complain(command->program, &error, EXIT_FAILURE);
-    } else {
-        status = play_scenario(command, &play, *options);
-    }
+    int status =
+        read_scenario(command, &scenario, &error) && run_check_history_path(command, &error)
+            ? play_scenario(command, &play, *options)
+            : output_complain(command->program, &error, EXIT_FAILURE);
     outcome_free(&outcome);
     scenario_free(&scenario);
     return status;

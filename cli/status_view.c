@@ -1,7 +1,6 @@
 #include "cli/status_view.h"
 
 #include "cli/members.h"
-
 #include "control/command/address.h"
 
 #define RED "\033[31m"
@@ -47,7 +46,7 @@ static void append_row(struct buffer *out, const json_t *node, bool has_ports, b
     append_number(out, 9, node, "keys");
     append_number(out, 7, node, "hints");
     append_number(out, 8, node, "clients");
-    buffer_printf(out, " %6.1f%%", 100 * json_number_value(json_object_get(node, "share")));
+    buffer_printf(out, " %6.1f%%", 100 * real_member(node, "share"));
     if (has_ports) {
         append_number(out, 6, node, "port");
     }
@@ -62,7 +61,7 @@ static void append_row(struct buffer *out, const json_t *node, bool has_ports, b
 void status_view_move(struct buffer *out, const json_t *move)
 {
     buffer_printf(out, "%s: %.0f%% moved", text_member(move, "change"),
-                  100 * json_number_value(json_object_get(move, "progress")));
+                  100 * real_member(move, "progress"));
     if (text_member(move, "waiting_for") != NULL) {
         buffer_printf(out, "; waiting for %s", text_member(move, "waiting_for"));
     }

@@ -1,5 +1,6 @@
 #include "cli/trace.h"
 
+#include "cli/members.h"
 #include "cli/output.h"
 #include "control/command/quantity.h"
 #include "control/trace/export.h"
@@ -46,12 +47,11 @@ static void describe_comparison(struct buffer *out, const json_t *comparison)
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const json_t *event = json_array_get(json_object_get(comparison, "events"), i);
         char *clock = json_dumps(json_object_get(event, "clock"), 0);
-        names[i] = json_string_value(json_object_get(event, "name"));
-        buffer_printf(out, "%s %s\n    %s\n", names[i],
-                      json_string_value(json_object_get(event, "text")), clock);
+        names[i] = text_member(event, "name");
+        buffer_printf(out, "%s %s\n    %s\n", names[i], text_member(event, "text"), clock);
         free(clock);
     }
-    const char *order = json_string_value(json_object_get(comparison, "order"));
+    const char *order = text_member(comparison, "order");
     if (strcmp(order, "before") == 0 || strcmp(order, "after") == 0) {
         buffer_printf(out, "%s happened %s %s\n", names[0], order, names[1]);
     } else {

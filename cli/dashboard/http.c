@@ -9,8 +9,6 @@
 #include <errno.h>
 #include <microhttpd.h>
 #include <openssl/crypto.h>
-#include <stdio.h>
-#include <sys/random.h>
 
 #define PAGE "/index.html"
 
@@ -213,17 +211,12 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
 
 bool http_server_start(struct http_server *server, struct error *error)
 {
-    uint8_t bits[HTTP_TOKEN_BYTES];
-    REQUIRE(getrandom(bits, sizeof bits, 0) == sizeof bits);
-    for (size_t i = 0; i < sizeof bits; i++) {
-        snprintf(server->token + 2 * i, 3, "%02x", bits[i]);
-    }
+    password_invent(server->token);
     int listener = sockets_listen_tcp(HTTP_ADDRESS, &server->port, 0);
     if (listener < 0) {
         return error_set(error,
                          "cannot listen on " HTTP_ADDRESS
-                         ":%u: %s; choose another --port, or leave "
-                         "it out for a free one",
+                         ":%u: %s; choose another --port, or leave it out for a free one",
                          server->port, strerror(errno));
     }
     return MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION, 0, NULL,

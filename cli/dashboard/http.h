@@ -6,15 +6,11 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "cli/password.h"
 
 #include <jansson.h>
 
 #define HTTP_ADDRESS "127.0.0.1"
-
-enum {
-    HTTP_TOKEN_BYTES = 16
-};
 
 struct http_reply {
     unsigned status;
@@ -33,7 +29,7 @@ struct http_server {
     const struct http_route *routes;
     void *context;
     uint16_t port; /* 0 is replaced by a free one */
-    char token[2 * HTTP_TOKEN_BYTES + 1];
+    char token[PASSWORD_INVENTED_DIGITS + 1];
 };
 
 /* Makes the token, and serves for the life of the process. */

@@ -5,7 +5,6 @@
 #include "cli/live/background.h"
 #include "control/command/words.h"
 #include "node/io/clock.h"
-#include "node/resp/writer.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -53,24 +52,23 @@ struct clients {
     bool awaits_lock[LOCKERS];
 };
 
-static enum purpose write_request(struct clients *clients, unsigned connection,
-                                  struct resp_writer *out)
+static enum purpose write_request(struct clients *clients, unsigned connection, struct buffer *out)
 {
     if (clients->password[0] != '\0' && !clients->has_sent_password[connection]) {
         clients->has_sent_password[connection] = true;
-        resp_write_words(out, WORDS("AUTH", clients->password));
+        traffic_put_words(out, WORDS("AUTH", clients->password));
         return FOR_PASSWORD;
     }
     if (connection < LOCKERS) {
         clients->awaits_lock[connection] = true;
-        resp_write_words(out, WORDS("LOCK", LOCK_NAME, LEASE_MS));
+        traffic_put_words(out, WORDS("LOCK", LOCK_NAME, LEASE_MS));
         return FOR_LOCK;
     }
     char key[sizeof KEY_FORMAT + 10];
     snprintf(key, sizeof key, KEY_FORMAT, (unsigned)random_below(&clients->random, KEYS));
     bool reads = clients->setting.reads_only || random_below(&clients->random, 3) != 0;
-    resp_write_words(out,
-                     reads ? WORDS("GET", key) : WORDS("SET", key, "written by the dashboard"));
+    traffic_put_words(out,
+                      reads ? WORDS("GET", key) : WORDS("SET", key, "written by the dashboard"));
     return FOR_KEY;
 }
 
@@ -81,9 +79,7 @@ static bool compose(void *context, struct traffic_request *request, struct buffe
         (clients->setting.reads_only || clients->awaits_lock[request->connection])) {
         return false;
     }
-    struct resp_writer writer = {.bytes = *out, .protocol = RESP_2};
-    request->tag = write_request(clients, request->connection, &writer);
-    *out = writer.bytes;
+    request->tag = write_request(clients, request->connection, out);
     return true;
 }
 
