@@ -2,9 +2,6 @@
 #include "base/array.h"
 #include "tests/support/cluster.h"
 
-#include <stdlib.h>
-#include <sys/time.h>
-
 static json_t *clocks_of(struct cluster *cluster)
 {
     return json_of(cluster_do(cluster, "clocks", "--json"));
@@ -15,31 +12,17 @@ static json_t *clock_of(struct cluster *cluster, unsigned id)
     return json_array_get(json_object_get(clocks_of(cluster), "nodes"), id - 1);
 }
 
-static int64_t host_time_us(void)
-{
-    struct timeval now;
-    gettimeofday(&now, NULL);
-    return now.tv_sec * 1000000 + now.tv_usec;
-}
-
-static int64_t time_us(redisContext *connection)
-{
-    char *rest = NULL;
-    int64_t seconds = strtoll(redis_call(connection, "TIME") + 1, &rest, 10);
-    return seconds * 1000000 + strtoll(rest + 1, NULL, 10);
-}
-
 static void check_is_right(redisContext *connection)
 {
-    int64_t before_us = host_time_us();
-    int64_t told_us = time_us(connection);
-    CHECK(before_us <= told_us && told_us <= host_time_us());
+    int64_t before_us = real_wall_us();
+    int64_t told_us = redis_time_us(connection);
+    CHECK(before_us <= told_us && told_us <= real_wall_us());
 }
 
 static bool has_converged(struct cluster *cluster, redisContext *connection, int64_t *last_us)
 {
     for (int i = 0; i < 200; i++) {
-        int64_t told_us = time_us(connection);
+        int64_t told_us = redis_time_us(connection);
         CHECK(told_us >= *last_us);
         *last_us = told_us;
     }
@@ -93,7 +76,7 @@ TEST(one_leap_is_smeared_at_a_time_and_reset_undoes_it)
     CHECK_REFUSED(cluster_run(cluster, "leap", "+1"), "the last leap is smeared for another");
     cluster_do(cluster, "restart", "2");
     redisContext *connection = cluster_connect(cluster, 2);
-    AWAIT(time_us(connection) > host_time_us() + 500);
+    AWAIT(redis_time_us(connection) > real_wall_us() + 500);
     CHECK(json_member(clocks_of(cluster), "leap_ns") > 0);
     cluster_do(cluster, "reset");
     check_is_right(connection);

@@ -116,7 +116,12 @@ TEST(with_homes_dead_a_read_gives_the_value_or_an_error_and_never_nil)
     for (int n = 0; n < keys && orphans < 3; n++) {
         struct homes homes = keys_homes(client, text_of("k%d", n));
         bool is_orphan = node_set_equal(&homes.set, &dead);
-        CHECK_CONTAINS(redis_call(client, "GET k%d", n), is_orphan ? "-UNAVAILABLE" : "v");
+        const char *reply = redis_call(client, "GET k%d", n);
+        if (is_orphan) {
+            CHECK_CONTAINS(reply, "-UNAVAILABLE");
+        } else {
+            CHECK_TEXT(reply, "v");
+        }
         orphans += is_orphan;
     }
     CHECK_EQUAL(orphans, 3);

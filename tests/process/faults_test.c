@@ -2,8 +2,6 @@
 #include "base/array.h"
 #include "tests/support/keys.h"
 
-#include <time.h>
-
 static json_t *faults_of(struct cluster *cluster)
 {
     return json_object_get(cluster_status(cluster), "faults");
@@ -140,31 +138,17 @@ TEST(a_counted_drop_loses_one_token_and_locks_go_on)
     CHECK_EQUAL(hits_of(cluster, "drop 1-3 1-3 100% --type token --count 1"), 1);
 }
 
-static int64_t true_time_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
-}
-
-static int64_t time_us(struct cluster *cluster, unsigned id)
-{
-    char *rest = NULL;
-    int64_t seconds = strtoll(redis_call(cluster_connect(cluster, id), "TIME") + 1, &rest, 10);
-    return seconds * 1000000 + strtoll(rest + 1, NULL, 10);
-}
-
 static bool clock_is_off_by(struct cluster *cluster, unsigned id, int64_t offset_ns)
 {
-    int64_t before_us = true_time_us();
-    int64_t read_us = time_us(cluster, id) - offset_ns / MICROSECOND;
-    return before_us <= read_us && read_us <= true_time_us();
+    int64_t before_us = real_wall_us();
+    int64_t read_us = redis_time_us(cluster_connect(cluster, id)) - offset_ns / MICROSECOND;
+    return before_us <= read_us && read_us <= real_wall_us();
 }
 
 static bool clock_is_ahead_by_over(struct cluster *cluster, unsigned id, int64_t offset_ns)
 {
-    int64_t read_us = time_us(cluster, id) - offset_ns / MICROSECOND;
-    return read_us > true_time_us();
+    int64_t read_us = redis_time_us(cluster_connect(cluster, id)) - offset_ns / MICROSECOND;
+    return read_us > real_wall_us();
 }
 
 TEST(a_skew_moves_only_the_named_clocks_and_outlasts_heal_and_restart)
@@ -229,9 +213,13 @@ TEST(strict_quorums_refuse_what_sloppy_ones_take)
         cluster_do(cluster, "kill", "owner:k");
         CHECK_TEXT(redis_call(client, "SET k v"), "OK");
         cluster_do(cluster, "kill", text_of("%u", homes.ids[1]));
-        const char *refusal = "1 of the 2 filled homes";
-        CHECK_CONTAINS(redis_call(client, "SET k w"), strict ? refusal : "OK");
-        CHECK_CONTAINS(redis_call(client, "GET k"), strict ? refusal : "w");
+        if (strict) {
+            CHECK_CONTAINS(redis_call(client, "SET k w"), "1 of the 2 filled homes");
+            CHECK_CONTAINS(redis_call(client, "GET k"), "1 of the 2 filled homes");
+        } else {
+            CHECK_TEXT(redis_call(client, "SET k w"), "OK");
+            CHECK_TEXT(redis_call(client, "GET k"), "w");
+        }
         CHECK_EQUAL(keys_counter(cluster, "unavailable"), strict ? 2 : 0);
     }
 }

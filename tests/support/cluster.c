@@ -102,6 +102,11 @@ int64_t real_now_ns(void)
     return clock_now_ns();
 }
 
+int64_t real_wall_us(void)
+{
+    return clock_read_ns(CLOCK_REALTIME) / MICROSECOND;
+}
+
 bool await_again(bool reached, int64_t since_ns, const char *file, int line, const char *condition)
 {
     if (reached) {
@@ -435,4 +440,11 @@ const char *reply_text(redisReply *reply)
     describe_reply(&text, reply);
     freeReplyObject(reply);
     return own_text(&text);
+}
+
+int64_t redis_time_us(redisContext *connection)
+{
+    char *rest = NULL;
+    int64_t seconds = strtoll(redis_call(connection, "TIME") + 1, &rest, 10);
+    return seconds * (SECOND / MICROSECOND) + strtoll(rest + 1, NULL, 10);
 }

@@ -99,6 +99,9 @@ const char *redis_call(redisContext *connection, const char *format, ...);
 /* The same text for a reply, which it frees. */
 const char *reply_text(redisReply *reply);
 
+/* What a node answers to TIME. */
+int64_t redis_time_us(redisContext *connection);
+
 /* A zombie counts as gone. */
 bool process_is_gone(pid_t pid);
 
@@ -109,4 +112,5 @@ void file_put(const char *path, const char *text);
 
 /* For any thread. */
 int64_t real_now_ns(void);
+int64_t real_wall_us(void);
 bool await_again(bool reached, int64_t since_ns, const char *file, int line, const char *condition);
