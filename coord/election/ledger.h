@@ -26,6 +26,7 @@ struct ledger {
     struct ledger_version version;
     uint64_t ceiling; /* no round of fences has had this number, or a higher one */
     node_id leader;   /* the last to give permits; it granted nothing itself once out of office */
+    int64_t slowness; /* the most under which a running grant may have been made; 0 counts as 1 */
     struct node_set grantors;
     uint32_t grantor_incarnations[NODE_ID_MAX + 1];
     struct table leases;
@@ -41,13 +42,14 @@ struct ledger_lease *ledger_find(const struct ledger *ledger, struct slice name)
 /* Each appends one change to a list of them. */
 void ledger_put_ceiling(struct buffer *changes, uint64_t ceiling);
 void ledger_put_leader(struct buffer *changes, node_id id);
+void ledger_put_slowness(struct buffer *changes, int64_t slowness);
 /* Incarnation 0 removes it. */
 void ledger_put_grantor(struct buffer *changes, node_id id, uint32_t incarnation);
 /* Fence 0 removes it. */
-void ledger_put_lease(struct buffer *changes, struct slice name, uint64_t fence,
-                      int64_t remaining_ns);
+void ledger_put_lease(struct buffer *changes, const struct env *env, struct slice name,
+                      uint64_t fence, int64_t remaining_ns);
 /* Changes that turn any ledger into this one. */
-void ledger_put_all(struct buffer *changes, const struct ledger *ledger, int64_t now_ns);
+void ledger_put_all(struct buffer *changes, struct env *env, const struct ledger *ledger);
 
 /* False, changing nothing, if they are malformed. It leaves the version alone. */
-bool ledger_apply(struct ledger *ledger, struct slice changes, int64_t now_ns);
+bool ledger_apply(struct ledger *ledger, struct env *env, struct slice changes);

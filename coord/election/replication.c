@@ -30,7 +30,7 @@ static void send_changes(void *context)
     bool is_first = leader->sent_version.epoch != election->view.epoch;
     struct buffer *out = begin_append(election, is_first);
     if (is_first) {
-        ledger_put_all(out, &election->voter.ledger, env_now_ns(election->env));
+        ledger_put_all(out, election->env, &election->voter.ledger);
     } else {
         buffer_append(out, buffer_slice(&leader->unsent));
     }
@@ -98,7 +98,7 @@ void replication_catch_up(struct election *election, node_id id, struct ledger_v
     if (has_gap && leader->unsent.size == 0 &&
         now_ns - follower->resent_ns > 2 * membership_timeout_ns(election->membership, id)) {
         follower->resent_ns = now_ns;
-        ledger_put_all(begin_append(election, true), &election->voter.ledger, now_ns);
+        ledger_put_all(begin_append(election, true), election->env, &election->voter.ledger);
         env_send_bulk(election->env, id);
     }
 }

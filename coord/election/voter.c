@@ -34,7 +34,7 @@ void voter_send_promise(struct election *election)
     codec_put_varint(out, voter->promised_epoch);
     ledger_put_version(out, voter->ledger.version);
     if (ledger_version_compare(voter->ledger.version, voter->best.version) > 0) {
-        ledger_put_all(out, &voter->ledger, env_now_ns(election->env));
+        ledger_put_all(out, election->env, &voter->ledger);
     }
     env_send(election->env, voter->promised_to);
 }

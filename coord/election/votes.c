@@ -24,14 +24,14 @@ static bool replay(void *context, struct slice record)
     struct reader in = codec_reader(record);
     election->voter.promised_epoch = codec_get_bounded(&in, INT64_MAX);
     election->voter.ledger.version = ledger_get_version(&in);
-    return !in.failed && ledger_apply(&election->voter.ledger, in.rest, env_now_ns(election->env));
+    return !in.failed && ledger_apply(&election->voter.ledger, election->env, in.rest);
 }
 
 static void summarize(void *context, struct buffer *record)
 {
     struct election *election = context;
     put_head(record, &election->voter);
-    ledger_put_all(record, &election->voter.ledger, env_now_ns(election->env));
+    ledger_put_all(record, election->env, &election->voter.ledger);
 }
 
 static void watch_ledger(struct voter *voter)
@@ -73,7 +73,7 @@ bool votes_change_ledger(struct election *election, struct ledger_version versio
                          struct slice changes)
 {
     struct voter *voter = &election->voter;
-    if (!ledger_apply(&voter->ledger, changes, env_now_ns(election->env))) {
+    if (!ledger_apply(&voter->ledger, election->env, changes)) {
         return false;
     }
     voter->ledger.version = version;

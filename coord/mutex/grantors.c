@@ -75,7 +75,29 @@ static int64_t harmless_ns(struct locks *locks, node_id id, bool is_over)
     if (is_over && grantor->over_ns == 0) {
         grantor->over_ns = env_now_ns(locks->env);
     }
-    return MIN(grantor->permitted_ns + PERMIT_NS, is_over ? grantor->over_ns : NEVER) + HORIZON_NS;
+    int64_t last_ns = MIN(grantor->permitted_ns + PERMIT_NS, is_over ? grantor->over_ns : NEVER);
+    return MAX(last_ns + HORIZON_NS, locks->registry->slower_run_ends_ns);
+}
+
+static int64_t own_slowness(const struct locks *locks)
+{
+    return MAX(locks->env->slowness, 1);
+}
+
+/* The horizon is in the nodes' own time, so a slower run granted further ahead than this one. */
+static void allow_for_slowness(struct locks *locks)
+{
+    const struct ledger *ledger = election_ledger(locks->election);
+    if (own_slowness(locks) > MAX(ledger->slowness, 1)) {
+        ledger_put_slowness(&locks->registry->changes, own_slowness(locks));
+    } else if (ledger->slowness > own_slowness(locks) && !node_set_is_empty(&ledger->grantors)) {
+        int64_t wait_ns = HORIZON_NS * ledger->slowness;
+        locks->registry->slower_run_ends_ns =
+            env_now_ns(locks->env) + env_from_real_ns(locks->env, wait_ns);
+        env_log(locks->env, EVENT_NOTICE,
+                "grants no lock for %s: a lease from the run with --slow %lld may still be running",
+                duration_format(wait_ns).text, (long long)ledger->slowness);
+    }
 }
 
 void grantors_review(void *context)
@@ -107,6 +129,10 @@ void grantors_review(void *context)
         env_start_timer_at(locks->env, &registry->review, MIN(next_ns, now_ns + TICK_NS));
     } else {
         env_stop_timer(locks->env, &registry->review);
+        if (election_ledger(locks->election)->slowness > own_slowness(locks)) {
+            ledger_put_slowness(&registry->changes, own_slowness(locks));
+            registry_record(locks);
+        }
         registry->is_open = true;
         grantors_send_permits(locks);
         registry_advance_queue(locks);
@@ -149,6 +175,7 @@ void grantors_begin(struct locks *locks)
             env_now_ns(locks->env) - (id == ledger->leader ? PERMIT_NS : 0);
     }
     if (locks->is_guarded) {
+        allow_for_slowness(locks);
         ledger_put_leader(&registry->changes, locks->env->self);
         registry->leader_index = registry_record(locks);
     }

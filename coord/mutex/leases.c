@@ -61,7 +61,8 @@ static const struct ledger_lease *extend(struct entry *entry, uint64_t fence, in
     struct slice name = entry->by_name.key;
     const struct ledger_lease *lease = ledger_find(election_ledger(locks->election), name);
     int64_t remaining_ns = lease != NULL ? lease->until_ns - env_now_ns(locks->env) : 0;
-    ledger_put_lease(&locks->registry->changes, name, fence, MAX(lease_ns, remaining_ns));
+    ledger_put_lease(&locks->registry->changes, locks->env, name, fence,
+                     MAX(lease_ns, remaining_ns));
     entry->index = registry_record(locks);
     lease = ledger_find(election_ledger(locks->election), name);
     env_start_timer_at(locks->env, &entry->timer, lease->until_ns);
@@ -72,7 +73,7 @@ void leases_end(struct entry *entry)
 {
     struct locks *locks = entry->locks;
     env_stop_timer(locks->env, &entry->timer);
-    ledger_put_lease(&locks->registry->changes, entry->by_name.key, 0, 0);
+    ledger_put_lease(&locks->registry->changes, locks->env, entry->by_name.key, 0, 0);
     entry->index = registry_record(locks);
     registry_advance(entry);
 }

@@ -191,7 +191,8 @@ bool locks_are_in_use(const struct locks *locks)
 
 bool locks_are_steady(const struct locks *locks)
 {
-    return locks->registry == NULL || locks->registry->is_open;
+    return locks->registry == NULL || locks->registry->is_open ||
+           env_now_ns(locks->env) < locks->registry->slower_run_ends_ns;
 }
 
 /* In the order of LOCKS_ALGORITHM_NAMES: with guards, and as printed. */

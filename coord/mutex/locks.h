@@ -35,7 +35,8 @@ void locks_destroy(struct locks *locks);
 void locks_receive(struct locks *locks, node_id from, struct slice message);
 const char *locks_message_name(uint8_t type);
 
-/* False while this node leads and may not yet make tokens. */
+/* False while this node leads and may not yet make tokens, unless it is waiting out a slower run:
+ * that can take minutes, which the start of a cluster should not. */
 bool locks_are_steady(const struct locks *locks);
 
 /* `wait_ns` may be NEVER. With 0, a free lock is still granted, though that takes messages. */

@@ -50,6 +50,7 @@ struct registry {
 
     /* Every grant made before this view is known or over. */
     bool is_open;
+    int64_t slower_run_ends_ns; /* when the grants of a run with more slowness are over, or 0 */
     struct node_set reported;
     struct node_set asking;
     struct node_set permitted;

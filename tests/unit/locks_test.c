@@ -255,6 +255,42 @@ TEST_EACH(a_long_lease_outlasts_a_power_cut_of_every_node, each_combination)
     }
 }
 
+static void restart_with_slowness(struct sim_cluster *cluster, unsigned slowness)
+{
+    NODE_SET_FOREACH (id, ring_members(cluster->ring)) {
+        sim_power_cut(cluster->world, id);
+    }
+    cluster->config.slowness = slowness;
+    sim_cluster_start_cold(cluster);
+    sim_cluster_settle(cluster);
+}
+
+/* With a slowness of 20 the horizon is 6 s, so only the second lease is in the ledger. */
+TEST_EACH(a_lease_keeps_its_length_across_a_change_of_slowness, each_mutex)
+{
+    static const struct {
+        unsigned from;
+        unsigned to;
+        int lease_ms;
+        int64_t slack_ns;
+    } cases[] = {{20, 1, 5000, 2 * SECOND}, {20, 1, 30000, SECOND}, {1, 20, 30000, 10 * SECOND}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_note("case %zu", i);
+        struct sim_cluster *cluster = referee_start(3, 1);
+        restart_with_slowness(cluster, cases[i].from);
+        lock(cluster, 1, cases[i].lease_ms);
+        int64_t end_ns = referee_lease_end_ns(cluster, "a");
+        restart_with_slowness(cluster, cases[i].to);
+        check_granted_after(cluster, 2, end_ns, cases[i].slack_ns);
+        CHECK_EQUAL(strstr(buffer_text(&cluster->news), "grants no lock for 6s") != NULL,
+                    cases[i].to < cases[i].from);
+
+        /* The slower run is waited out only once. */
+        restart_with_slowness(cluster, cases[i].to);
+        check_granted_after(cluster, 2, now_ns(cluster), cases[i].to * SECOND);
+    }
+}
+
 static const char *const one_of_each_kind[] = {"token-ring", "voting"};
 
 TEST_EACH(the_lock_after_100000_is_refused_until_one_is_released, one_of_each_kind)
