@@ -33,6 +33,15 @@ size_t item_bytes(const struct item *item)
     return item->channel.size + item->payload.size;
 }
 
+size_t item_list_bytes(const item_list *list, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        bytes += item_bytes(list->items[i]);
+    }
+    return bytes;
+}
+
 void item_list_drop(item_list *list, size_t count)
 {
     for (size_t i = 0; i < list->count; i++) {

@@ -105,12 +105,18 @@ void member_on_deliver(struct order *order, node_id from, struct reader *in)
 void member_on_ask_held(struct order *order, node_id from, struct reader *in)
 {
     (void)in;
-    size_t bytes = 0;
-    for (size_t i = 0; i < order->held.count; i++) {
-        bytes += item_bytes(order->held.items[i]);
+    /* The leader cannot know that an answer is large, and asks again long before it has come. */
+    int64_t now_ns = env_now_ns(order->env);
+    if (view_id_equal(order->reported_view, election_view_id(order->election)) &&
+        now_ns < order->reported_until_ns) {
+        return;
     }
-    /* With more than a message can carry, it answers as a node that has forgotten. */
-    bool fits = bytes <= MESSAGE_BYTES_MAX / 2;
+    size_t bytes = item_list_bytes(&order->held, order->held.count);
+    /* With too much, it answers as a node that has forgotten. */
+    bool fits =
+        bytes * node_set_count(&election_view(order->election)->members) <= ORDER_SETTLED_BYTES_MAX;
+    order->reported_view = election_view_id(order->election);
+    order->reported_until_ns = now_ns + order_transfer_ns(order, fits ? bytes : 0);
     struct buffer *out = order_begin(order, ORDER_HELD);
     codec_put_varint(out, order->clock);
     view_id_put(out, fits ? order->place.view : (struct view_id){0});

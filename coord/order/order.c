@@ -3,6 +3,9 @@
 
 /* A node that has had no view for this long cannot know what its subscribers are missing. */
 #define ADRIFT_LIMIT_NS (2 * SECOND)
+/* Generous, since repeating a large message that is only slow makes it slower still. */
+#define BYTE_NS 50
+#define BYTE_PER_MEMBER_NS 10
 
 static const struct {
     const char *name;
@@ -40,9 +43,16 @@ struct buffer *order_begin(struct order *order, enum order_message type)
     return out;
 }
 
+/* The leader moves each byte once for every member. */
+int64_t order_transfer_ns(const struct order *order, size_t bytes)
+{
+    int64_t members = node_set_count(&election_view(order->election)->members);
+    return (int64_t)bytes * (BYTE_NS + members * BYTE_PER_MEMBER_NS);
+}
+
 int64_t order_patience_ns(const struct order *order, node_id peer, size_t bytes)
 {
-    return membership_timeout_ns(order->membership, peer) + 50 * (int64_t)bytes;
+    return membership_timeout_ns(order->membership, peer) + order_transfer_ns(order, bytes);
 }
 
 bool order_is_placed(const struct order *order)

@@ -15,6 +15,7 @@ enum {
 enum order_outcome {
     ORDER_DONE,
     ORDER_REFUSED, /* this node is off the majority side, and sent nothing */
+    ORDER_BUSY,    /* its earlier messages left no room, and it sent nothing */
     ORDER_UNKNOWN, /* it may yet be delivered */
 };
 

@@ -181,13 +181,14 @@ void publisher_installed(struct order *order, bool has_lost_place)
 /* One that has been sent stays, since the leader takes this node's messages only in sequence. */
 static void expire(struct order *order, struct request *first, int64_t until_ns)
 {
+    bool is_busy = first != NULL && first->is_sent && order_is_placed(order);
     for (struct request *request = first, *next;
          request != NULL && request->deadline_ns <= until_ns; request = next) {
         next = TAILQ_NEXT(request, link);
         if (request->is_sent) {
             tell(request, ORDER_UNKNOWN, 0);
         } else {
-            finish(order, request, ORDER_REFUSED, 0);
+            finish(order, request, is_busy ? ORDER_BUSY : ORDER_REFUSED, 0);
         }
     }
 }

@@ -30,13 +30,20 @@ void sequencer_take(struct sequencer *sequencer, struct item *item)
     ARRAY_PUSH(&sequencer->passed_on, item);
 }
 
-/* One batch, of those after `index`. Returns the last index in it. */
-static uint64_t put_batch(struct order *order, uint64_t index)
+/* Of those that have been sent, and that some member may lack. */
+static size_t bytes_in_flight(const struct sequencer *sequencer)
+{
+    size_t unsent = sequencer->last_index - sequencer->sent_index;
+    return item_list_bytes(&sequencer->passed_on, sequencer->passed_on.count - unsent);
+}
+
+/* One batch, of those after `index` and up to `last`. Returns the last index in it. */
+static uint64_t put_batch(struct order *order, uint64_t index, uint64_t last)
 {
     const struct sequencer *sequencer = order->sequencer;
     struct buffer *out = order_begin(order, ORDER_MULTICAST);
     codec_put_varint(out, index + 1);
-    for (; index < sequencer->last_index && out->size < ORDER_WINDOW_BYTES; index++) {
+    for (; index < last && out->size < ORDER_WINDOW_BYTES; index++) {
         item_put(out, sequencer->passed_on
                           .items[sequencer->passed_on.count - (sequencer->last_index - index)]);
     }
@@ -95,9 +102,11 @@ static void flush(void *context)
     if (!sequencer_is_steady(order)) {
         return;
     }
-    while (sequencer->sent_index < sequencer->last_index) {
+    uint64_t horizon = find_horizon(sequencer);
+    while (sequencer->sent_index < sequencer->last_index &&
+           bytes_in_flight(sequencer) < ORDER_IN_FLIGHT_BYTES) {
         uint64_t first = sequencer->sent_index;
-        sequencer->sent_index = put_batch(order, first);
+        sequencer->sent_index = put_batch(order, first, sequencer->last_index);
         NODE_SET_FOREACH (id, &sequencer->members) {
             struct seat *seat = &sequencer->seats[id];
             seat->progress_ns =
@@ -106,7 +115,6 @@ static void flush(void *context)
             env_send_bulk(order->env, id);
         }
     }
-    uint64_t horizon = find_horizon(sequencer);
     if (horizon > sequencer->horizon) {
         sequencer->horizon = horizon;
         NODE_SET_FOREACH (id, &sequencer->members) {
@@ -207,7 +215,7 @@ static bool pursue_member(struct order *order, node_id id, size_t bytes)
         seat->progress_ns = env_now_ns(order->env);
         if (lacks_messages) {
             membership_doubt(order->membership, id);
-            put_batch(order, seat->received);
+            put_batch(order, seat->received, sequencer->sent_index);
             env_send_bulk(order->env, id);
         }
         send_horizon(order, id, true);
@@ -224,10 +232,7 @@ bool sequencer_tick(struct order *order)
     if (settlement_pursue(order)) {
         return true;
     }
-    size_t bytes = 0;
-    for (size_t i = 0; i < sequencer->passed_on.count; i++) {
-        bytes += item_bytes(sequencer->passed_on.items[i]);
-    }
+    size_t bytes = bytes_in_flight(sequencer);
     bool is_busy = false;
     NODE_SET_FOREACH (id, &sequencer->members) {
         is_busy |= pursue_member(order, id, bytes);

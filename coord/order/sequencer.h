@@ -15,8 +15,8 @@ struct seat {
     uint64_t received;
     uint64_t horizon;
     uint64_t sequence; /* of the last message taken from it */
-    uint64_t
-        safe_clock; /* it has sent, and the leader has taken, all its messages up to this stamp */
+    /* It has sent, and the leader has taken, all its messages up to this stamp. */
+    uint64_t safe_clock;
     /* The same, as soon as `sequence` has come this far. */
     uint64_t promised_clock;
     uint64_t promised_sequence;

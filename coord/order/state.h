@@ -22,6 +22,11 @@ enum {
     /* Of one node's publications under way, and of one batch; a larger message goes by itself. */
     ORDER_WINDOW_BYTES = 256 << 10,
     ORDER_WINDOW_MESSAGES = 256,
+    /* The leader begins no batch while some member has yet to acknowledge this much. */
+    ORDER_IN_FLIGHT_BYTES = 4 << 20,
+    /* What all members hold passes through the leader twice in a new view. Much more would stall
+     * it until it lost its lease, and the next leader too. */
+    ORDER_SETTLED_BYTES_MAX = 128 << 20,
 };
 
 enum order_message {
@@ -87,6 +92,9 @@ struct order {
     uint64_t horizon;
     int64_t adrift_ns; /* since when it has had no working view, or NEVER */
     struct timer acknowledge;
+    /* What it last told a leader that it holds may be on its way until then. */
+    struct view_id reported_view;
+    int64_t reported_until_ns;
 
     /* As a publisher. */
     TAILQ_HEAD(, request) requests;
@@ -105,6 +113,8 @@ void item_put(struct buffer *out, const struct item *item);
 /* Null, with the reader failed, if it is malformed. */
 struct item *item_get(struct reader *in, int64_t now_ns);
 size_t item_bytes(const struct item *item);
+/* Of the first `count`. */
+size_t item_list_bytes(const item_list *list, size_t count);
 /* Frees the first `count`. */
 void item_list_drop(item_list *list, size_t count);
 void item_list_free(item_list *list);
@@ -115,7 +125,8 @@ void order_keep_ticking(struct order *order);
 bool order_is_placed(const struct order *order);
 /* Begins a message with the present view's id. */
 struct buffer *order_begin(struct order *order, enum order_message type);
-/* How long to wait for an answer to this much. */
+/* How long this much may be on its way; and how long to wait for an answer to it. */
+int64_t order_transfer_ns(const struct order *order, size_t bytes);
 int64_t order_patience_ns(const struct order *order, node_id peer, size_t bytes);
 
 /* member.c */

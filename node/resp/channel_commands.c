@@ -16,6 +16,9 @@ static void publish_done(void *context, enum order_outcome outcome, uint64_t rec
     struct resp_step *step = context;
     if (outcome == ORDER_REFUSED) {
         resp_step_fail(step, OFF_MAJORITY "the message was not sent");
+    } else if (outcome == ORDER_BUSY) {
+        resp_step_fail(step, "UNAVAILABLE earlier messages from this node are still under way; the "
+                             "message was not sent");
     } else if (outcome == ORDER_UNKNOWN) {
         resp_step_fail(step, "UNAVAILABLE the message has not found its place in the order; it may "
                              "still be delivered");

@@ -181,3 +181,95 @@ TEST(a_subscriber_that_does_not_read_is_closed_and_holds_nobody_up)
     SIM_AWAIT(cluster, SECOND, sim_client_hung_up(subscriber));
     CHECK_EQUAL(sim_client_received(subscriber)->size / 12000000, 3);
 }
+
+enum {
+    LARGE_BYTES = 5000000
+};
+
+struct obstacle {
+    const char *lost;    /* the name of the messages that it loses */
+    const char *counted; /* and of the large ones that it counts, on the links of node 1 */
+    unsigned count;
+};
+
+static bool obstruct(struct sim_cluster *cluster, node_id from, node_id to, struct slice message)
+{
+    struct obstacle *obstacle = cluster->filter_state;
+    const char *name = coord_message_name(message.data[0]);
+    if (name == NULL || message_family_of(message.data[0]) != MESSAGE_ORDER) {
+        return true;
+    }
+    obstacle->count += (from == 1 || to == 1) && message.size > LARGE_BYTES &&
+                       strcmp(name, obstacle->counted) == 0;
+    return strcmp(name, obstacle->lost) != 0;
+}
+
+static struct sim_client *publish_large(struct sim_cluster *cluster, node_id id)
+{
+    struct sim_client *client = open_client(cluster, id);
+    sim_send(client, "PUBLISH news %s", text_of("%*s", LARGE_BYTES, ""));
+    return client;
+}
+
+TEST(the_leader_passes_on_one_large_message_at_a_time)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    subscribe(cluster, 1);
+    struct obstacle obstacle = {.lost = "ack", .counted = "multicast"};
+    cluster->filter = obstruct;
+    cluster->filter_state = &obstacle;
+    struct sim_client *publishers[] = {publish_large(cluster, 2), publish_large(cluster, 3)};
+    sim_run_for(cluster->world, 300 * MILLISECOND);
+    CHECK_EQUAL(obstacle.count, 1);
+    cluster->filter = NULL;
+    CHECK_TEXT(sim_reply(cluster, publishers[0]), "1");
+    CHECK_TEXT(sim_reply(cluster, publishers[1]), "1");
+}
+
+TEST(a_large_answer_to_a_new_view_is_not_repeated_while_it_may_be_on_its_way)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    subscribe(cluster, 1);
+    struct obstacle obstacle = {.lost = "deliver", .counted = "held"};
+    cluster->filter = obstruct;
+    cluster->filter_state = &obstacle;
+    struct sim_client *publisher = publish_large(cluster, 3);
+    sim_run_for(cluster->world, 100 * MILLISECOND);
+    obstacle.lost = "held";
+    sim_kill(cluster->world, 2, false);
+    sim_run_for(cluster->world, 300 * MILLISECOND);
+    CHECK_EQUAL(obstacle.count, 1);
+    cluster->filter = NULL;
+    CHECK_TEXT(sim_reply(cluster, publisher), "1");
+}
+
+TEST(a_new_view_gives_up_more_than_its_leader_could_settle)
+{
+    struct sim_cluster *cluster = sim_cluster_start(10);
+    struct sim_client *subscriber = subscribe(cluster, 1);
+    struct obstacle obstacle = {.lost = "deliver", .counted = "held"};
+    cluster->filter = obstruct;
+    cluster->filter_state = &obstacle;
+    struct sim_client *publisher = open_client(cluster, 3);
+    sim_send(publisher, "PUBLISH news %s", text_of("%16000000s", ""));
+    sim_run_for(cluster->world, 200 * MILLISECOND);
+    sim_kill(cluster->world, 2, false);
+    CHECK_CONTAINS(sim_reply(cluster, publisher), "it may still be delivered");
+    CHECK_EQUAL(obstacle.count, 0);
+    cluster->filter = NULL;
+    CHECK_TEXT(sim_call(cluster, 3, "PUBLISH news a"), "0");
+    CHECK(sim_client_hung_up(subscriber));
+}
+
+TEST(a_message_that_found_no_room_is_not_blamed_on_the_majority)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    struct obstacle obstacle = {.lost = "deliver", .counted = ""};
+    cluster->filter = obstruct;
+    cluster->filter_state = &obstacle;
+    struct sim_client *first = publish_large(cluster, 1);
+    sim_run_for(cluster->world, 100 * MILLISECOND);
+    CHECK_CONTAINS(sim_call(cluster, 1, "PUBLISH news a"),
+                   "are still under way; the message was not sent");
+    CHECK_CONTAINS(sim_reply(cluster, first), "it may still be delivered");
+}
