@@ -34,7 +34,7 @@ static void list_lock(void *context, const struct locks_state *state)
 static void run_locks(const struct resp_call *call)
 {
     if (call->count > 2) {
-        resp_call_fail(call, "ERR wrong number of arguments for 'locks' command");
+        resp_call_fail_arity(call);
         return;
     }
     struct resp_writer *out = resp_call_reply(call);

@@ -86,10 +86,22 @@ static void start_release(struct resp_step *step)
     locks_release(locks_of(step), step->arguments[0], step->plan->fence, change_done, step);
 }
 
+static bool read_milliseconds(const struct resp_call *call, size_t index, const char *what,
+                              int64_t *time_ms)
+{
+    if (resp_word_to_integer(call->arguments[index], time_ms)) {
+        return true;
+    }
+    resp_write_error(resp_call_reply(call),
+                     "ERR invalid %s: give a whole number of milliseconds, such as 5000 for 5 s",
+                     what);
+    return false;
+}
+
 static bool read_lease(const struct resp_call *call, size_t index, struct resp_plan *plan)
 {
     int64_t lease_ms;
-    if (!resp_call_integer(call, index, &lease_ms)) {
+    if (!read_milliseconds(call, index, "lease", &lease_ms)) {
         return false;
     }
     if (lease_ms < 1 || lease_ms > LOCKS_LEASE_MAX_NS / MILLISECOND) {
@@ -103,7 +115,11 @@ static bool read_lease(const struct resp_call *call, size_t index, struct resp_p
 static bool read_wait(const struct resp_call *call, size_t index, struct resp_plan *plan)
 {
     int64_t wait_ms = INT64_MAX;
-    if (!resp_call_last_option(call, index, "wait", &wait_ms)) {
+    bool has_wait = call->count > index;
+    if (has_wait && (call->count != index + 2 || !resp_word_is(call->arguments[index], "wait"))) {
+        return resp_call_fail(call, RESP_ERROR_SYNTAX ": the form is LOCK name lease-ms [WAIT ms]");
+    }
+    if (has_wait && !read_milliseconds(call, index + 1, "wait", &wait_ms)) {
         return false;
     }
     if (wait_ms < 0) {

@@ -40,6 +40,10 @@ static const struct {
      "XREVRANGE XSETID XTRIM "},
     {"looks inside a value, and this store reads and writes only whole ones; use GET and SET",
      "BITCOUNT BITFIELD_RO BITPOS GETBIT GETRANGE LCS PFADD PFCOUNT PFMERGE SUBSTR "},
+    {"would see only this node's subscribers; the reply to PUBLISH counts those of all nodes",
+     "PUBSUB "},
+    {"is for the shards of Redis Cluster; use PUBLISH and SUBSCRIBE, through any node",
+     "SPUBLISH SSUBSCRIBE SUNSUBSCRIBE "},
 };
 
 static void refuse(const struct resp_call *call, const char *what, const char *reason)
