@@ -204,6 +204,16 @@ static bool obstruct(struct sim_cluster *cluster, node_id from, node_id to, stru
     return strcmp(name, obstacle->lost) != 0;
 }
 
+static struct obstacle *put_obstacle(struct sim_cluster *cluster, const char *lost,
+                                     const char *counted)
+{
+    static struct obstacle obstacle;
+    obstacle = (struct obstacle){.lost = lost, .counted = counted};
+    cluster->filter = obstruct;
+    cluster->filter_state = &obstacle;
+    return &obstacle;
+}
+
 static struct sim_client *publish_large(struct sim_cluster *cluster, node_id id)
 {
     struct sim_client *client = open_client(cluster, id);
@@ -215,12 +225,10 @@ TEST(the_leader_passes_on_one_large_message_at_a_time)
 {
     struct sim_cluster *cluster = sim_cluster_start(3);
     subscribe(cluster, 1);
-    struct obstacle obstacle = {.lost = "ack", .counted = "multicast"};
-    cluster->filter = obstruct;
-    cluster->filter_state = &obstacle;
+    struct obstacle *obstacle = put_obstacle(cluster, "ack", "multicast");
     struct sim_client *publishers[] = {publish_large(cluster, 2), publish_large(cluster, 3)};
     sim_run_for(cluster->world, 300 * MILLISECOND);
-    CHECK_EQUAL(obstacle.count, 1);
+    CHECK_EQUAL(obstacle->count, 1);
     cluster->filter = NULL;
     CHECK_TEXT(sim_reply(cluster, publishers[0]), "1");
     CHECK_TEXT(sim_reply(cluster, publishers[1]), "1");
@@ -230,15 +238,13 @@ TEST(a_large_answer_to_a_new_view_is_not_repeated_while_it_may_be_on_its_way)
 {
     struct sim_cluster *cluster = sim_cluster_start(3);
     subscribe(cluster, 1);
-    struct obstacle obstacle = {.lost = "deliver", .counted = "held"};
-    cluster->filter = obstruct;
-    cluster->filter_state = &obstacle;
+    struct obstacle *obstacle = put_obstacle(cluster, "deliver", "held");
     struct sim_client *publisher = publish_large(cluster, 3);
     sim_run_for(cluster->world, 100 * MILLISECOND);
-    obstacle.lost = "held";
+    obstacle->lost = "held";
     sim_kill(cluster->world, 2, false);
     sim_run_for(cluster->world, 300 * MILLISECOND);
-    CHECK_EQUAL(obstacle.count, 1);
+    CHECK_EQUAL(obstacle->count, 1);
     cluster->filter = NULL;
     CHECK_TEXT(sim_reply(cluster, publisher), "1");
 }
@@ -247,15 +253,13 @@ TEST(a_new_view_gives_up_more_than_its_leader_could_settle)
 {
     struct sim_cluster *cluster = sim_cluster_start(10);
     struct sim_client *subscriber = subscribe(cluster, 1);
-    struct obstacle obstacle = {.lost = "deliver", .counted = "held"};
-    cluster->filter = obstruct;
-    cluster->filter_state = &obstacle;
+    struct obstacle *obstacle = put_obstacle(cluster, "deliver", "held");
     struct sim_client *publisher = open_client(cluster, 3);
     sim_send(publisher, "PUBLISH news %s", text_of("%16000000s", ""));
     sim_run_for(cluster->world, 200 * MILLISECOND);
     sim_kill(cluster->world, 2, false);
     CHECK_CONTAINS(sim_reply(cluster, publisher), "it may still be delivered");
-    CHECK_EQUAL(obstacle.count, 0);
+    CHECK_EQUAL(obstacle->count, 0);
     cluster->filter = NULL;
     CHECK_TEXT(sim_call(cluster, 3, "PUBLISH news a"), "0");
     CHECK(sim_client_hung_up(subscriber));
@@ -264,9 +268,7 @@ TEST(a_new_view_gives_up_more_than_its_leader_could_settle)
 TEST(a_message_that_found_no_room_is_not_blamed_on_the_majority)
 {
     struct sim_cluster *cluster = sim_cluster_start(3);
-    struct obstacle obstacle = {.lost = "deliver", .counted = ""};
-    cluster->filter = obstruct;
-    cluster->filter_state = &obstacle;
+    put_obstacle(cluster, "deliver", "");
     struct sim_client *first = publish_large(cluster, 1);
     sim_run_for(cluster->world, 100 * MILLISECOND);
     CHECK_CONTAINS(sim_call(cluster, 1, "PUBLISH news a"),
