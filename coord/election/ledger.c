@@ -114,6 +114,7 @@ static struct change get_change(struct reader *in)
     change.number = codec_get_bounded(in, change.kind == CHANGE_GRANTOR    ? UINT32_MAX
                                           : change.kind == CHANGE_LEADER   ? NODE_ID_MAX
                                           : change.kind == CHANGE_SLOWNESS ? ENV_SLOWNESS_MAX
+                                          : change.kind == CHANGE_CEILING  ? LEDGER_CEILING_MAX
                                                                            : INT64_MAX);
     if (change.kind == CHANGE_GRANTOR) {
         change.id = node_id_decode(in);

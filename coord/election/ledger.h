@@ -8,6 +8,9 @@
 #include "base/env.h"
 #include "base/table.h"
 
+/* A fence is a lap followed by a node id, and stays below 2^53. */
+#define LEDGER_CEILING_MAX (UINT64_C(1) << (53 - NODE_ID_BITS))
+
 struct ledger_version {
     uint64_t epoch;
     uint64_t index;

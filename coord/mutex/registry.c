@@ -84,7 +84,12 @@ void registry_token_is_out(struct entry *entry, uint64_t lap, node_id at)
     }
 }
 
-/* 0 if the next block has yet to be recorded. */
+static uint64_t end_of_block(const struct registry *registry, uint64_t size)
+{
+    return MIN(registry->next_lap + size, LEDGER_CEILING_MAX);
+}
+
+/* 0 if the next block has yet to be recorded, or no lap is left. */
 static uint64_t take_lap(struct locks *locks)
 {
     struct registry *registry = locks->registry;
@@ -95,8 +100,8 @@ static uint64_t take_lap(struct locks *locks)
     if (election_recorded(locks->election) >= registry->ceiling_index) {
         registry->recorded_ceiling = ceiling;
     }
-    if (registry->next_lap + LAP_BLOCK / 2 > ceiling) {
-        ledger_put_ceiling(&registry->changes, registry->next_lap + LAP_BLOCK);
+    if (registry->next_lap + LAP_BLOCK / 2 > ceiling && ceiling < LEDGER_CEILING_MAX) {
+        ledger_put_ceiling(&registry->changes, end_of_block(registry, LAP_BLOCK));
         registry->ceiling_index = registry_record(locks);
     }
     return registry->next_lap < registry->recorded_ceiling ? registry->next_lap++ : 0;
@@ -109,7 +114,7 @@ struct lap_block registry_block(struct locks *locks)
         registry->block = (struct lap_block){.view = mutex_view_id(locks)};
         if (locks->algorithm->leave != NULL && registry->entries.count == 0) {
             registry->block.first = registry->next_lap;
-            registry->block.end = registry->next_lap += ARBITER_BLOCK;
+            registry->block.end = registry->next_lap = end_of_block(registry, ARBITER_BLOCK);
             ledger_put_ceiling(&registry->changes,
                                MAX(registry->next_lap, election_ledger(locks->election)->ceiling));
             registry->block_index = registry->ceiling_index = registry_record(locks);

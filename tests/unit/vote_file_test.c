@@ -1,4 +1,6 @@
 /* What a node makes of its vote file after the disk has misbehaved. */
+#include "coord/election/ledger.h"
+#include "coord/election/vote_file.h"
 #include "tests/support/contenders.h"
 #include "tests/support/referee.h"
 
@@ -182,4 +184,45 @@ TEST(a_node_whose_sync_fails_exits)
     SIM_AWAIT(cluster, SECOND, sim_state(cluster->world, 1) == SIM_DEAD);
     CHECK_CONTAINS(sim_failure(cluster->world, 1), "cannot sync its vote file");
     CHECK_EQUAL(referee_leader(cluster), NODE_NONE);
+}
+
+/* One node, restarted with a file that has valid checksums and this lap ceiling. */
+static struct sim_cluster *start_with_ceiling(uint64_t ceiling)
+{
+    struct sim_cluster *cluster = referee_start(1, 1);
+    uint64_t epoch = referee_epoch(cluster);
+    struct buffer record = {0};
+    struct buffer batch = {0};
+    struct buffer contents = {0};
+    codec_put_varint(&record, epoch);
+    ledger_put_version(&record, (struct ledger_version){epoch, 1});
+    ledger_put_ceiling(&record, ceiling);
+    codec_put_bytes(&batch, buffer_slice(&record));
+    vote_file_put_header(&contents, 1);
+    vote_file_put_batch(&contents, buffer_slice(&batch), 1, contents.size);
+    restart_with(cluster, 1, buffer_slice(&contents));
+    buffer_free(&record);
+    buffer_free(&batch);
+    buffer_free(&contents);
+    return cluster;
+}
+
+TEST(a_ceiling_that_no_leader_could_have_set_is_damage)
+{
+    struct sim_cluster *cluster = start_with_ceiling(INT64_MAX);
+    CHECK_CONTAINS(buffer_text(&cluster->news), "its vote file is lost or damaged");
+    CHECK(sim_cluster_report(cluster, 1).abstains);
+}
+
+TEST_EACH(grants_stop_when_the_fences_run_out, each_mutex)
+{
+    struct sim_cluster *cluster = start_with_ceiling(LEDGER_CEILING_MAX - 4);
+    unsigned grants = 0;
+    for (unsigned i = 0; i < 8; i++) {
+        int64_t fence = strtoll(sim_call(cluster, 1, "LOCK a 10 WAIT 3000"), NULL, 10);
+        CHECK(fence < INT64_C(1) << 53);
+        grants += fence > 0;
+    }
+    CHECK(grants >= 1 && grants <= 4);
+    CHECK_EQUAL(referee_leader(cluster), 1);
 }
