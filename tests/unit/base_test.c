@@ -1,9 +1,12 @@
 #include "base/duration.h"
 #include "base/node_set.h"
 #include "base/random.h"
+#include "base/slab.h"
 #include "base/table.h"
 #include "base/timer.h"
 #include "tests/support/test.h"
+
+#include <malloc.h>
 
 TEST(varints_round_trip_and_a_cut_one_fails)
 {
@@ -127,4 +130,28 @@ TEST(a_table_keeps_insertion_order_through_growth)
         CHECK(table_find(&table, slice_of(&keys[i - 1], sizeof i)) == NULL);
     }
     table_free(&table);
+}
+
+TEST(objects_from_slabs_never_overlap_and_their_memory_is_given_back)
+{
+    static const size_t sizes[] = {
+        1, 8, 150, 152, SLAB_OBJECT_BYTES_MAX, SLAB_OBJECT_BYTES_MAX + 1};
+    static uint8_t *objects[6000];
+    struct slabs slabs = {0};
+    struct random random = {1};
+    size_t used_before = mallinfo2().uordblks;
+    for (size_t round = 0; round < 10 * COUNT_OF(objects); round++) {
+        bool is_ending = round >= 9 * COUNT_OF(objects);
+        size_t i = is_ending ? round % COUNT_OF(objects) : random_below(&random, COUNT_OF(objects));
+        size_t size = sizes[i % COUNT_OF(sizes)];
+        if (objects[i] != NULL) {
+            CHECK(objects[i][0] == (uint8_t)i && objects[i][size - 1] == (uint8_t)i);
+            slab_release(&slabs, objects[i], size);
+            objects[i] = NULL;
+        } else if (!is_ending) {
+            objects[i] = memset(slab_allocate(&slabs, size), (uint8_t)i, size);
+        }
+    }
+    CHECK(mallinfo2().uordblks < used_before + (128 << 10));
+    slabs_free(&slabs);
 }

@@ -53,6 +53,7 @@ static struct model *create_model(uint64_t seed, uint64_t run_length)
 static void check_lookup(struct model *model, struct model_entry *entry)
 {
     struct store_entry found;
+    store_prefetch(model->store, STORE_KEYS, (uint64_t[]){0, entry->position, UINT64_MAX}, 3);
     CHECK_EQUAL(store_get(model->store, STORE_KEYS, key_of(entry), &found), entry->present);
     if (entry->present) {
         CHECK_BYTES(found.value, slice_of(entry->value, sizeof entry->value));
@@ -192,4 +193,26 @@ TEST(arguments_may_be_empty_keys_huge_values_or_the_stores_own_bytes)
     CHECK_EQUAL(store_rig_get(rig, STORE_HINTS, 1), 7);
     CHECK(store_get(rig->store, STORE_NOTES, (struct store_key){0}, &entry));
     CHECK_BYTES(entry.value, slice_of_text("note"));
+}
+
+TEST(a_value_may_change_to_any_size_and_to_a_part_of_itself)
+{
+    static const size_t sizes[] = {1, 2, 9, 990, 1000, 1013, 32766, 32767, 32768, 32769};
+    static uint8_t bytes[40000];
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        bytes[i] = (uint8_t)(i % 251);
+    }
+    struct store_rig *rig = store_rig_create(1, false, 0);
+    CHECK(store_rig_restart(rig));
+    for (size_t i = 0; i < COUNT_OF(sizes) * COUNT_OF(sizes); i++) {
+        struct store_key key = {7, slice_of(bytes, sizes[i / COUNT_OF(sizes)])};
+        struct slice value = slice_of(bytes, sizes[i % COUNT_OF(sizes)] + 1);
+        struct store_entry entry;
+        store_put(rig->store, STORE_KEYS, key, value);
+        CHECK(store_get(rig->store, STORE_KEYS, key, &entry));
+        store_put(rig->store, STORE_KEYS, entry.key, slice_after(entry.value, 1));
+        CHECK(store_get(rig->store, STORE_KEYS, key, &entry));
+        CHECK_BYTES(entry.key.bytes, key.bytes);
+        CHECK_BYTES(entry.value, slice_after(value, 1));
+    }
 }
