@@ -133,6 +133,7 @@ static bool create_parts(struct node *node, const struct node_options *options, 
         .write_quorum = config->write_quorum,
         .strict = config->strict_quorum,
         .sync = config->fsync,
+        .is_disposable = config->temporary && !config->fsync,
         .founding = options->founding,
     };
     node->dynamo = dynamo_create(node->env, coord_membership(node->coord), &dynamo_options, error);

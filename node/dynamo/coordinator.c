@@ -108,7 +108,8 @@ static void advance(struct dynamo *dynamo, struct coordination *write)
     } else if (write->task.due_ns == NEVER) {
         int64_t timeout_ns = quorum_timeout_ns(dynamo, &write->quorum) +
                              task_storing_allowance_ns(write->record.size);
-        task_wait(dynamo, &write->task, timeout_ns, write->deadline_ns);
+        int64_t now_ns = write->task.retries == 0 ? write->began_ns : env_now_ns(dynamo->env);
+        task_wait(dynamo, &write->task, now_ns, timeout_ns, write->deadline_ns);
     }
 }
 

@@ -99,8 +99,10 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
     dynamo->options = *options;
     dynamo->clock.wall = options->clock;
     dynamo->sequence = dynamo->home_since = (uint64_t)env->incarnation << RECORD_COUNTER_BITS;
-    struct store_options store_options = {
-        .sync = options->sync, .progressed = receipts_release, .context = dynamo};
+    struct store_options store_options = {.sync = options->sync,
+                                          .is_disposable = options->is_disposable,
+                                          .progressed = receipts_release,
+                                          .context = dynamo};
     dynamo->store = store_open(env, &store_options, error);
     if (dynamo->store == NULL || !notes_load(dynamo, error)) {
         if (dynamo->store != NULL) {

@@ -30,8 +30,9 @@ struct dynamo_options {
     /* Each is capped at the copies that a ring has. */
     unsigned read_quorum;
     unsigned write_quorum;
-    bool strict;   /* refuse what is not full */
-    bool sync;     /* acknowledge after fdatasync */
+    bool strict; /* refuse what is not full */
+    bool sync;   /* acknowledge after fdatasync */
+    bool is_disposable;
     bool founding; /* the cluster has never served, so an empty store lacks nothing */
 };
 

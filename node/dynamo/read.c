@@ -137,8 +137,9 @@ static void advance(struct dynamo *dynamo, struct read *read, bool out_of_time)
     if (read->client_told && (out_of_time || !awaits_a_home(dynamo, &read->quorum))) {
         repair_and_end(dynamo, read);
     } else if (read->task.due_ns == NEVER) {
-        task_wait(dynamo, &read->task, quorum_timeout_ns(dynamo, &read->quorum),
-                  read->plan.deadline_ns);
+        int64_t began_ns = read->plan.deadline_ns - DYNAMO_DEADLINE_NS;
+        task_wait(dynamo, &read->task, read->task.retries == 0 ? began_ns : env_now_ns(dynamo->env),
+                  quorum_timeout_ns(dynamo, &read->quorum), read->plan.deadline_ns);
     }
 }
 

@@ -28,7 +28,7 @@ static void ask_waiting(struct dynamo *dynamo, struct survey *survey)
                          task_storing_allowance_ns(survey->question.size);
         timeout_ns = MAX(timeout_ns, its_ns);
     }
-    task_wait(dynamo, &survey->task, timeout_ns, survey->deadline_ns);
+    task_wait(dynamo, &survey->task, env_now_ns(dynamo->env), timeout_ns, survey->deadline_ns);
 }
 
 static bool end_round_if_over(struct dynamo *dynamo, struct survey *survey)

@@ -124,9 +124,10 @@ void task_renumber(struct dynamo *dynamo, struct task *task)
     enter(dynamo, task);
 }
 
-void task_wait(struct dynamo *dynamo, struct task *task, int64_t timeout_ns, int64_t deadline_ns)
+void task_wait(struct dynamo *dynamo, struct task *task, int64_t now_ns, int64_t timeout_ns,
+               int64_t deadline_ns)
 {
     int64_t backed_off_ns = timeout_ns << MIN(task->retries, DOUBLINGS_MAX);
-    task->due_ns = MIN(env_now_ns(dynamo->env) + backed_off_ns, deadline_ns);
+    task->due_ns = MIN(now_ns + backed_off_ns, deadline_ns);
     set_timer(dynamo, task->due_ns);
 }

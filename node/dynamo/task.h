@@ -51,8 +51,10 @@ void task_end(struct dynamo *dynamo, struct task *task);
 /* Takes a new number, so that replies to what it sent before are ignored. */
 void task_renumber(struct dynamo *dynamo, struct task *task);
 
-/* Overdue after `timeout_ns`, doubled for each time it has been, or at `deadline_ns` if sooner. */
-void task_wait(struct dynamo *dynamo, struct task *task, int64_t timeout_ns, int64_t deadline_ns);
+/* Overdue `timeout_ns` after `now_ns`, doubled for each time it has been, or at `deadline_ns` if
+ * sooner. */
+void task_wait(struct dynamo *dynamo, struct task *task, int64_t now_ns, int64_t timeout_ns,
+               int64_t deadline_ns);
 
 /* Time for a peer to copy and sync this much, on top of the round trip. */
 static inline int64_t task_storing_allowance_ns(size_t bytes)

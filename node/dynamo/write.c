@@ -136,7 +136,8 @@ static void forward(struct dynamo *dynamo, struct write *write)
 {
     const struct write_plan *plan = &write->plan;
     const node_id *homes = ring_homes(dynamo->read_ring, plan->key.position);
-    int64_t budget_ns = plan->deadline_ns - REPLY_MARGIN_NS - env_now_ns(dynamo->env);
+    int64_t now_ns = env_now_ns(dynamo->env);
+    int64_t budget_ns = plan->deadline_ns - REPLY_MARGIN_NS - now_ns;
     write->coordinator = choose_coordinator(dynamo, write, homes);
     if (write->coordinator == NODE_NONE || budget_ns <= 0 || write->attempts > UINT8_MAX) {
         fail(dynamo, write);
@@ -166,7 +167,7 @@ static void forward(struct dynamo *dynamo, struct write *write)
     /* Twice the coordinator's own patience: asking again too early would make needless copies. */
     int64_t patience_ns = membership_timeout_ns(dynamo->membership, write->coordinator) +
                           task_storing_allowance_ns(plan->value.size + write->change.size);
-    task_wait(dynamo, &write->task, 2 * patience_ns, plan->deadline_ns);
+    task_wait(dynamo, &write->task, now_ns, 2 * patience_ns, plan->deadline_ns);
 }
 
 static void stamp(struct dynamo *dynamo, struct write *write)

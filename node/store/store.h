@@ -52,7 +52,8 @@ struct store_summary {
 };
 
 struct store_options {
-    bool sync; /* without it a change is durable once written */
+    bool sync;          /* without it a change is durable once written */
+    bool is_disposable; /* it will not outlive a power cut, so not even a compaction syncs */
     /* Called when `store_durable` has risen or `store_failure` has changed, never from inside a
      * store call. */
     void (*progressed)(void *context);

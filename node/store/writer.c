@@ -142,6 +142,16 @@ static void tell_progress(const struct store *store)
     }
 }
 
+static bool remove_old_file(struct store *store)
+{
+    struct log_file *old = store_old_file(store);
+    int error = writer_remove_file(store, old);
+    if (error != 0) {
+        end_node(store, "remove", old->name, error);
+    }
+    return error == 0;
+}
+
 static void finish_sync(void *context, int error)
 {
     struct store *store = context;
@@ -150,10 +160,7 @@ static void finish_sync(void *context, int error)
         end_node(store, "sync", store->sync.file->name, error);
         return;
     }
-    struct log_file *old = store_old_file(store);
-    error = store->sync.ends_compaction ? writer_remove_file(store, old) : 0;
-    if (error != 0) {
-        end_node(store, "remove", old->name, error);
+    if (store->sync.ends_compaction && !remove_old_file(store)) {
         return;
     }
     store->sync.file = NULL;
@@ -178,6 +185,10 @@ static void start_sync(struct store *store)
     bool copied = store_old_file(store)->handle != NULL &&
                   store->compaction.space == STORE_SPACE_COUNT && store->pending.size == 0;
     struct log_file *file = file_awaiting_sync(store);
+    if (copied && store->options.is_disposable) {
+        remove_old_file(store);
+        return;
+    }
     /* Even with `sync` off, or a power cut could lose all the data and not just the latest. */
     if (file == NULL && copied) {
         file = active;
