@@ -14,9 +14,9 @@ enum {
 
 /* The sanitizer can guard only what malloc gives out. */
 #ifdef __SANITIZE_ADDRESS__
-#define SLABBED_BYTES_MAX 0
+#define IS_SLABBED(size) false
 #else
-#define SLABBED_BYTES_MAX SLAB_OBJECT_BYTES_MAX
+#define IS_SLABBED(size) ((size) <= SLAB_OBJECT_BYTES_MAX)
 #endif
 
 struct slab {
@@ -34,7 +34,7 @@ static bool is_full(const struct slab *slab, size_t size)
 void *slab_allocate(struct slabs *slabs, size_t size)
 {
     size = slab_footprint(size);
-    if (size > SLABBED_BYTES_MAX) {
+    if (!IS_SLABBED(size)) {
         return memory_allocate(size);
     }
     struct slab *slab = LIST_FIRST(&slabs->with_room[size / SLAB_GRAIN - 1]);
@@ -60,7 +60,7 @@ void *slab_allocate(struct slabs *slabs, size_t size)
 void slab_release(struct slabs *slabs, void *object, size_t size)
 {
     size = slab_footprint(size);
-    if (size > SLABBED_BYTES_MAX) {
+    if (!IS_SLABBED(size)) {
         free(object);
         return;
     }
