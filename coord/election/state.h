@@ -50,6 +50,7 @@ struct voter {
      */
     int64_t bound_until_ns;
     int64_t awake_ns;
+    bool has_woken; /* the timer for that has fired */
     uint32_t leader_incarnation;
     struct timer lease_end;
 

@@ -62,14 +62,14 @@ static void answer_best(struct election *election)
 static void watch_lease(struct election *election)
 {
     struct voter *voter = &election->voter;
-    bool is_awake = env_now_ns(election->env) >= voter->awake_ns;
     env_start_timer_at(election->env, &voter->lease_end,
-                       is_awake ? voter->bound_until_ns : voter->awake_ns);
+                       voter->has_woken ? voter->bound_until_ns : voter->awake_ns);
 }
 
 static void on_lease_end(void *context)
 {
     struct election *election = context;
+    election->voter.has_woken = true;
     if (env_now_ns(election->env) < election->voter.bound_until_ns) {
         watch_lease(election);
     }
