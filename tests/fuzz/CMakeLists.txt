@@ -11,6 +11,8 @@ if(RINGSIDE_FUZZ)
     # Tracing comparisons would slow whole nodes down, and the seeds hold every keyword already.
     target_compile_options(ringside_core PRIVATE
         -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
+    # gcc defines it, and clang 14 does not.
+    target_compile_definitions(ringside_core PRIVATE __SANITIZE_ADDRESS__=1)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
