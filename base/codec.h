@@ -110,6 +110,10 @@ static inline uint64_t codec_get_u64(struct reader *in)
 static inline uint64_t codec_get_varint(struct reader *in)
 {
     uint64_t value = 0;
+    if (__builtin_expect(in->rest.size > 0 && in->rest.data[0] < 0x80, true)) {
+        in->rest.size--;
+        return *in->rest.data++;
+    }
     for (size_t i = 0; i < CODEC_VARINT_BYTES_MAX && i < in->rest.size; i++) {
         uint8_t byte = in->rest.data[i];
         value |= (uint64_t)(byte & 0x7f) << (7 * i);

@@ -22,12 +22,6 @@ void *memory_zeroed(size_t count, size_t size)
     return or_exit(calloc(count > 0 ? count : 1, size), count * size);
 }
 
-void *memory_aligned(size_t alignment, size_t size)
-{
-    void *block = NULL;
-    return or_exit(posix_memalign(&block, alignment, size) == 0 ? block : NULL, size);
-}
-
 void *memory_resize(void *block, size_t size)
 {
     return or_exit(realloc(block, size > 0 ? size : 1), size);

@@ -10,6 +10,5 @@
 
 __attribute__((returns_nonnull)) void *memory_allocate(size_t size);
 __attribute__((returns_nonnull)) void *memory_zeroed(size_t count, size_t size);
-__attribute__((returns_nonnull)) void *memory_aligned(size_t alignment, size_t size);
 __attribute__((returns_nonnull)) void *memory_resize(void *block, size_t size);
 __attribute__((returns_nonnull)) void *memory_copy(const void *source, size_t size);

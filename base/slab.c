@@ -6,10 +6,10 @@
 #include <stdint.h>
 
 enum {
-    /* A slab is aligned to this, so an object's address leads to it. */
-    SLAB_ALIGNMENT = 16 << 10,
-    /* With malloc's own header, one slab then ends where the next may begin. */
-    SLAB_BYTES = SLAB_ALIGNMENT - 16,
+    /* A slab is aligned to its size, so an object's address leads to it. */
+    SLAB_BYTES = 16 << 10,
+    /* Aligning wastes up to a slab, so they come from malloc in blocks. */
+    SLABS_IN_BLOCK = 32,
 };
 
 /* The sanitizer can guard only what malloc gives out. */
@@ -19,12 +19,56 @@ enum {
 #define IS_SLABBED(size) ((size) <= SLAB_OBJECT_BYTES_MAX)
 #endif
 
+struct slab_block {
+    LIST_ENTRY(slab_block) link;
+    uint32_t unused; /* a bit for each slab */
+    char bytes[(SLABS_IN_BLOCK + 1) * SLAB_BYTES];
+};
+
 struct slab {
     LIST_ENTRY(slab) link;
+    struct slab_block *block;
     void *released; /* each holds the address of the next */
     uint32_t used_count;
     uint32_t untouched_offset;
 };
+
+static char *first_slab_of(struct slab_block *block)
+{
+    return block->bytes + SLAB_BYTES - (uintptr_t)block->bytes % SLAB_BYTES;
+}
+
+static struct slab *take_slab(struct slabs *slabs)
+{
+    struct slab_block *block = LIST_FIRST(&slabs->blocks_with_room);
+    if (block == NULL) {
+        block = memory_allocate(sizeof *block);
+        block->unused = UINT32_MAX;
+        LIST_INSERT_HEAD(&slabs->blocks_with_room, block, link);
+    }
+    struct slab *slab =
+        (void *)(first_slab_of(block) + (size_t)__builtin_ctz(block->unused) * SLAB_BYTES);
+    *slab = (struct slab){.block = block, .untouched_offset = sizeof *slab};
+    block->unused &= block->unused - 1;
+    if (block->unused == 0) {
+        LIST_REMOVE(block, link);
+    }
+    return slab;
+}
+
+static void give_back_slab(struct slabs *slabs, struct slab *slab)
+{
+    struct slab_block *block = slab->block;
+    LIST_REMOVE(slab, link);
+    if (block->unused == 0) {
+        LIST_INSERT_HEAD(&slabs->blocks_with_room, block, link);
+    }
+    block->unused |= UINT32_C(1) << ((char *)slab - first_slab_of(block)) / SLAB_BYTES;
+    if (block->unused == UINT32_MAX) {
+        LIST_REMOVE(block, link);
+        free(block);
+    }
+}
 
 static bool is_full(const struct slab *slab, size_t size)
 {
@@ -37,11 +81,11 @@ void *slab_allocate(struct slabs *slabs, size_t size)
     if (!IS_SLABBED(size)) {
         return memory_allocate(size);
     }
-    struct slab *slab = LIST_FIRST(&slabs->with_room[size / SLAB_GRAIN - 1]);
+    struct slab_list *with_room = &slabs->with_room[size / SLAB_GRAIN - 1];
+    struct slab *slab = LIST_FIRST(with_room);
     if (slab == NULL) {
-        slab = memory_aligned(SLAB_ALIGNMENT, SLAB_BYTES);
-        *slab = (struct slab){.untouched_offset = sizeof *slab};
-        LIST_INSERT_HEAD(&slabs->with_room[size / SLAB_GRAIN - 1], slab, link);
+        slab = take_slab(slabs);
+        LIST_INSERT_HEAD(with_room, slab, link);
     }
     void *object = slab->released;
     if (object != NULL) {
@@ -64,17 +108,16 @@ void slab_release(struct slabs *slabs, void *object, size_t size)
         free(object);
         return;
     }
-    struct slab *slab = (void *)((char *)object - (uintptr_t)object % SLAB_ALIGNMENT);
-    __typeof__(slabs->with_room[0]) *with_room = &slabs->with_room[size / SLAB_GRAIN - 1];
+    struct slab *slab = (void *)((char *)object - (uintptr_t)object % SLAB_BYTES);
+    struct slab_list *with_room = &slabs->with_room[size / SLAB_GRAIN - 1];
     if (is_full(slab, size)) {
         LIST_INSERT_HEAD(with_room, slab, link);
     }
     *(void **)object = slab->released;
     slab->released = object;
-    if (--slab->used_count == 0 &&
-        (LIST_FIRST(with_room) != slab || LIST_NEXT(slab, link) != NULL)) {
-        LIST_REMOVE(slab, link);
-        free(slab);
+    bool is_the_only = LIST_FIRST(with_room) == slab && LIST_NEXT(slab, link) == NULL;
+    if (--slab->used_count == 0 && !is_the_only) {
+        give_back_slab(slabs, slab);
     }
 }
 
@@ -84,8 +127,7 @@ void slabs_free(struct slabs *slabs)
         for (struct slab *slab = LIST_FIRST(&slabs->with_room[i]), *next; slab != NULL;
              slab = next) {
             next = LIST_NEXT(slab, link);
-            free(slab);
+            give_back_slab(slabs, slab);
         }
     }
-    *slabs = (struct slabs){0};
 }

@@ -13,11 +13,16 @@ enum {
     SLAB_OBJECT_BYTES_MAX = 1024,
 };
 
+LIST_HEAD(slab_list, slab);
+
 struct slabs {
-    LIST_HEAD(, slab) with_room[SLAB_OBJECT_BYTES_MAX / SLAB_GRAIN];
+    struct slab_list
+        with_room[SLAB_OBJECT_BYTES_MAX / SLAB_GRAIN]; /* by the size of their objects */
+    LIST_HEAD(, slab_block) blocks_with_room;
 };
 
-/* `size` is above 0. An empty slab goes back to malloc, unless its size has no other with room. */
+/* `size` is above 0. An empty slab may serve any size next, and an empty block of them goes back to
+ * malloc. */
 void *slab_allocate(struct slabs *slabs, size_t size);
 void slab_release(struct slabs *slabs, void *object, size_t size);
 /* Every object must have been released. */

@@ -53,6 +53,9 @@ void dynamo_foresee(struct dynamo *dynamo, struct slice message)
 void dynamo_receive(struct dynamo *dynamo, node_id from, struct slice message)
 {
     if (dynamo->foreseen_count > 1) {
+        for (size_t i = 0; i < dynamo->foreseen_count; i++) {
+            __builtin_prefetch(ring_homes(dynamo->ring, dynamo->foreseen[i]));
+        }
         store_prefetch(dynamo->store, STORE_KEYS, dynamo->foreseen, dynamo->foreseen_count);
     }
     dynamo->foreseen_count = 0;

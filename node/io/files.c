@@ -19,13 +19,45 @@ struct env_file {
     bool closed;
 };
 
-bool files_init(struct files *files, struct loop *loop, const struct node_setup *setup,
-                struct error *error)
+/* Freeing a large file's pages at once would stall every request for tens of milliseconds. */
+#define SHRINK_INTERVAL_NS MILLISECOND
+enum {
+    SHRINK_BYTES = 1 << 20
+};
+
+static void forget_removed(struct files *files)
+{
+    if (files->removed >= 0) {
+        close(files->removed);
+    }
+    files->removed = -1;
+}
+
+/* One that has another name, as in a backup made of links, must be left whole. */
+static void shrink_removed(void *context)
+{
+    struct files *files = context;
+    struct stat status;
+    if (fstat(files->removed, &status) == 0 && status.st_nlink == 0 &&
+        status.st_size > SHRINK_BYTES &&
+        ftruncate(files->removed, status.st_size - SHRINK_BYTES) == 0) {
+        env_start_real_timer_at(files->env, &files->shrink,
+                                env_real_now_ns(files->env) + SHRINK_INTERVAL_NS);
+    } else {
+        forget_removed(files);
+    }
+}
+
+bool files_init(struct files *files, struct env *env, struct loop *loop,
+                const struct node_setup *setup, struct error *error)
 {
     struct setup_name name = setup_name(setup->id, "");
     bool exists = mkdirat(setup->data_folder, name.text, 0700) == 0 || errno == EEXIST;
     *files = (struct files){
+        .env = env,
         .loop = loop,
+        .removed = -1,
+        .shrink = timer_make(shrink_removed, files),
         .folder = exists ? openat(setup->data_folder, name.text, O_DIRECTORY | O_CLOEXEC) : -1,
         /* An earlier process may have died with names unsynced. */
         .name_changes = 1,
@@ -103,6 +135,9 @@ int files_open(struct files *files, const char *name, bool create, struct env_fi
 int files_remove(struct files *files, const char *name)
 {
     files->name_changes++;
+    forget_removed(files);
+    files->removed = openat(files->folder, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    env_start_real_timer_at(files->env, &files->shrink, 0);
     return unlinkat(files->folder, name, 0) == 0 ? 0 : errno;
 }
 

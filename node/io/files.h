@@ -1,13 +1,12 @@
 /* The files of the real env, in the node's own folder. The functions are those of base/env.h. */
 #pragma once
 
+#include "base/env.h"
 #include "node/io/loop.h"
 #include "node/io/setup.h"
 
-struct env;
-struct env_file;
-
 struct files {
+    struct env *env;
     struct loop *loop;
     int folder;
     /* Of the folder's names: how often they have changed, and how many changes are synced. */
@@ -15,11 +14,14 @@ struct files {
     uint64_t name_changes_synced;
     int parent_folder;
     bool parent_synced;
+    /* A file that has been removed, and is being cut down; or -1. */
+    int removed;
+    struct timer shrink;
 };
 
 /* Creates the node's folder if need be. */
-bool files_init(struct files *files, struct loop *loop, const struct node_setup *setup,
-                struct error *error);
+bool files_init(struct files *files, struct env *env, struct loop *loop,
+                const struct node_setup *setup, struct error *error);
 
 int files_open(struct files *files, const char *name, bool create, struct env_file **file,
                uint64_t *size);

@@ -278,7 +278,7 @@ static bool start(struct host *host, const void *options, struct error *error)
     const struct node_setup *setup = host->setup;
     env_init(&host->env, &operations, setup->id, setup->incarnation, setup->seed);
     if (!journal_open(&host->journal, setup, error) || !open_loop(host, error) ||
-        !files_init(&host->files, host->loop, setup, error)) {
+        !files_init(&host->files, &host->env, host->loop, setup, error)) {
         return false;
     }
     env_log(&host->env, EVENT_DECISION, "starting as process %d, incarnation %u", getpid(),

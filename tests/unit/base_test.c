@@ -139,7 +139,7 @@ TEST(objects_from_slabs_never_overlap_and_their_memory_is_given_back)
     static uint8_t *objects[6000];
     struct slabs slabs = {0};
     struct random random = {1};
-    size_t used_before = mallinfo2().uordblks;
+    size_t used_before = mallinfo2().uordblks + mallinfo2().hblkhd;
     for (size_t round = 0; round < 10 * COUNT_OF(objects); round++) {
         bool is_ending = round >= 9 * COUNT_OF(objects);
         size_t i = is_ending ? round % COUNT_OF(objects) : random_below(&random, COUNT_OF(objects));
@@ -152,6 +152,6 @@ TEST(objects_from_slabs_never_overlap_and_their_memory_is_given_back)
             objects[i] = memset(slab_allocate(&slabs, size), (uint8_t)i, size);
         }
     }
-    CHECK(mallinfo2().uordblks < used_before + (128 << 10));
     slabs_free(&slabs);
+    CHECK(mallinfo2().uordblks + mallinfo2().hblkhd < used_before + (64 << 10));
 }
