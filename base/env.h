@@ -218,6 +218,13 @@ static inline void env_start_timer(struct env *env, struct timer *timer, int64_t
     env_start_timer_at(env, timer, env_now_ns(env) + delay_ns);
 }
 
+/* At the next multiple of `period_ns`. Nodes that share a clock then wake together, which costs a
+ * machine far less than waking one by one. */
+static inline void env_start_timer_on_beat(struct env *env, struct timer *timer, int64_t period_ns)
+{
+    env_start_timer_at(env, timer, (env_now_ns(env) / period_ns + 1) * period_ns);
+}
+
 static inline void env_stop_timer(struct env *env, struct timer *timer)
 {
     timer_stop(&env->timers, timer);

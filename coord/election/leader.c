@@ -86,7 +86,7 @@ static void send_heartbeat(struct election *election)
     election_send_to_others(election, &election->members);
     leader->rounds[leader->round_count % LEADER_ROUNDS].sent_ns = now_ns;
     leader->rounds[leader->round_count++ % LEADER_ROUNDS].votes = (struct node_set){0};
-    env_start_timer(election->env, &leader->heartbeat, HEARTBEAT_INTERVAL_NS);
+    env_start_timer_on_beat(election->env, &leader->heartbeat, HEARTBEAT_INTERVAL_NS);
 }
 
 /* A view does not outlast the restart of a member, which has forgotten what it did in it. */

@@ -6,9 +6,9 @@
 #include "node/io/files.h"
 #include "node/io/journal.h"
 #include "node/io/links.h"
+#include "node/io/yielder.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -17,21 +17,6 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
-/* With more nodes than cores, a reply is often one time slice away, and a yield costs far less than
- * a sleep and the wake-up that ends it. */
-enum {
-    YIELDS_BEFORE_SLEEP = 4
-};
-/* But a yield to a program that computes, such as a compiler, gives away a whole time slice, where
- * a sleeper would be woken at once. The cluster's own load makes slow yields too, and those pay,
- * in larger batches. So a slow yield is wasted if the node has hardly worked since the last one,
- * and after a few of those in a row it does without yields for a while. */
-#define SLOW_YIELD_NS MILLISECOND
-#define YIELD_BAN_NS SECOND
-enum {
-    WASTED_YIELD_TO_WORK_RATIO = 32,
-    WASTED_YIELDS_MAX = 3,
-};
 #define REPORT_INTERVAL_NS (50 * MILLISECOND)
 #define NEWS_RETRY_NS (10 * MILLISECOND)
 /* How long a clean exit waits for slow peers and clients to take its last bytes. */
@@ -54,9 +39,7 @@ struct host {
     struct env_handler handler;
     void *report;
     int64_t report_due_ns;
-    int64_t worked_ns; /* processor time used, as of the last slow yield */
-    unsigned wasted_yields;
-    int64_t yield_from_ns;
+    struct yielder yielder;
     bool terminating;
     bool exiting;
 };
@@ -182,6 +165,7 @@ static void take_turn(struct host *host, int64_t timeout_ns)
     }
     links_receive(&host->links, &callers);
     int64_t at_ns = clock_now_ns();
+    yielder_note_turn(&host->yielder, at_ns);
     env_finish_turn(&host->env, at_ns);
     /* First, so that whatever peers hear of this turn, the launcher hears too. */
     journal_flush(&host->journal);
@@ -206,22 +190,6 @@ static bool has_work(struct host *host)
                                   atomic_load(&host->place->report_answered));
 }
 
-static void yield(struct host *host, int64_t at_ns)
-{
-    sched_yield();
-    int64_t took_ns = clock_now_ns() - at_ns;
-    if (took_ns < SLOW_YIELD_NS) {
-        return;
-    }
-    int64_t worked_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool wasted = (worked_ns - host->worked_ns) * WASTED_YIELD_TO_WORK_RATIO < took_ns;
-    host->worked_ns = worked_ns;
-    host->wasted_yields = wasted ? host->wasted_yields + 1 : 0;
-    if (host->wasted_yields >= WASTED_YIELDS_MAX) {
-        host->yield_from_ns = at_ns + YIELD_BAN_NS;
-    }
-}
-
 /* Waits for work until `deadline_ns` at the latest, and does it. */
 static void wait_and_take_turn(struct host *host, int64_t deadline_ns)
 {
@@ -235,12 +203,11 @@ static void wait_and_take_turn(struct host *host, int64_t deadline_ns)
         if (left_ns <= 0) {
             break;
         }
-        if (yields == YIELDS_BEFORE_SLEEP || at_ns < host->yield_from_ns) {
+        if (!yielder_yield(&host->yielder, yields, at_ns)) {
             bool quiet = doorbell_doze(&host->place->doorbell, host->setup->segment.node_count);
             take_turn(host, quiet ? left_ns : 0);
             return;
         }
-        yield(host, at_ns);
     }
     take_turn(host, 0);
 }
@@ -317,6 +284,7 @@ void host_run(const struct node_setup *setup, const struct program *program, con
         .setup = setup,
         .place = segment_node(&setup->segment, setup->id),
         .program = program,
+        .yielder = {.node_count = setup->segment.ringed_count},
     };
     struct error error;
     if (!start(&host, options, &error)) {
