@@ -8,7 +8,7 @@
 
 enum {
     SLACK_BYTES_DEFAULT = 4 << 20,
-    STEP_BYTES = 128 * 1024,
+    STEP_BYTES = 32 * 1024,
     /* A step also copies this many bytes for each one changed, so that no load can outrun it. */
     COPIES_FOR_EACH_CHANGE = 2,
 };
