@@ -136,6 +136,8 @@ enum {
     ENV_SLOWNESS_MAX = 1000,
 };
 
+#define ENV_BEAT_NS (100 * MILLISECOND)
+
 /* For implementations. */
 void env_init(struct env *env, const struct env_operations *operations, node_id self,
               uint32_t incarnation, uint64_t seed);
@@ -218,11 +220,11 @@ static inline void env_start_timer(struct env *env, struct timer *timer, int64_t
     env_start_timer_at(env, timer, env_now_ns(env) + delay_ns);
 }
 
-/* At the next multiple of `period_ns`. Nodes that share a clock then wake together, which costs a
- * machine far less than waking one by one. */
-static inline void env_start_timer_on_beat(struct env *env, struct timer *timer, int64_t period_ns)
+/* At the last beat within `delay_ns`, which is at least ENV_BEAT_NS. Nodes that share a clock then
+ * wake together, which costs a machine far less than waking one by one. */
+static inline void env_start_timer_on_beat(struct env *env, struct timer *timer, int64_t delay_ns)
 {
-    env_start_timer_at(env, timer, (env_now_ns(env) / period_ns + 1) * period_ns);
+    env_start_timer_at(env, timer, (env_now_ns(env) + delay_ns) / ENV_BEAT_NS * ENV_BEAT_NS);
 }
 
 static inline void env_stop_timer(struct env *env, struct timer *timer)

@@ -9,7 +9,7 @@ enum {
     /* A slab is aligned to its size, so an object's address leads to it. */
     SLAB_BYTES = 16 << 10,
     /* Aligning wastes up to a slab, so they come from malloc in blocks. */
-    SLABS_IN_BLOCK = 32,
+    SLABS_IN_BLOCK = 64,
 };
 
 /* The sanitizer can guard only what malloc gives out. */
@@ -21,7 +21,7 @@ enum {
 
 struct slab_block {
     LIST_ENTRY(slab_block) link;
-    uint32_t unused; /* a bit for each slab */
+    uint64_t unused; /* a bit for each slab */
     char bytes[(SLABS_IN_BLOCK + 1) * SLAB_BYTES];
 };
 
@@ -43,11 +43,11 @@ static struct slab *take_slab(struct slabs *slabs)
     struct slab_block *block = LIST_FIRST(&slabs->blocks_with_room);
     if (block == NULL) {
         block = memory_allocate(sizeof *block);
-        block->unused = UINT32_MAX;
+        block->unused = UINT64_MAX;
         LIST_INSERT_HEAD(&slabs->blocks_with_room, block, link);
     }
     struct slab *slab =
-        (void *)(first_slab_of(block) + (size_t)__builtin_ctz(block->unused) * SLAB_BYTES);
+        (void *)(first_slab_of(block) + (size_t)__builtin_ctzll(block->unused) * SLAB_BYTES);
     *slab = (struct slab){.block = block, .untouched_offset = sizeof *slab};
     block->unused &= block->unused - 1;
     if (block->unused == 0) {
@@ -63,8 +63,8 @@ static void give_back_slab(struct slabs *slabs, struct slab *slab)
     if (block->unused == 0) {
         LIST_INSERT_HEAD(&slabs->blocks_with_room, block, link);
     }
-    block->unused |= UINT32_C(1) << ((char *)slab - first_slab_of(block)) / SLAB_BYTES;
-    if (block->unused == UINT32_MAX) {
+    block->unused |= UINT64_C(1) << ((char *)slab - first_slab_of(block)) / SLAB_BYTES;
+    if (block->unused == UINT64_MAX) {
         LIST_REMOVE(block, link);
         free(block);
     }

@@ -114,7 +114,7 @@ class Redis(System):
 
     @staticmethod
     def answers(address):
-        return b"loading:0" in resp.call(address, "INFO", "persistence")
+        return b"\nloading:0" in resp.call(address, "INFO", "persistence")
 
     def start_up(self):
         # It names the socket from inside its folder.

@@ -234,7 +234,9 @@ static void on_period(void *context)
         survey(membership, MOTIVE_HEARSAY);
     }
     membership->period_began_ns = now_ns;
-    env_start_timer_on_beat(membership->env, &membership->period, PERIOD_NS);
+    /* Two beats and three by turns. */
+    env_start_timer_on_beat(membership->env, &membership->period,
+                            PERIOD_NS + (membership->periods % 2 == 0 ? 1 : -1) * ENV_BEAT_NS / 2);
 
     /* A probe tests a link for both its ends, so each node looks after half of the circle. It goes
      * slowly round the other half, in case the word from a link's other end cannot get through. */

@@ -22,7 +22,7 @@ struct env_file {
 /* Freeing a large file's pages at once would stall every request for tens of milliseconds. */
 #define SHRINK_INTERVAL_NS MILLISECOND
 enum {
-    SHRINK_BYTES = 1 << 20
+    SHRINK_BYTES = 256 << 10
 };
 
 static void forget_removed(struct files *files)

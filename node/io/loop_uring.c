@@ -19,7 +19,7 @@ enum {
     COMPLETION_ENTRIES = 512,
     LOCKED_BYTES = 24 << 10,
     /* Together they bound the input of one turn. */
-    BUFFER_COUNT = 64,
+    BUFFER_COUNT = 32,
     BUFFER_BYTES = 16 << 10,
     BUFFER_GROUP = 0,
     /* A request's user data is its source's address, with the job in the low bits. */

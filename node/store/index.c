@@ -8,7 +8,7 @@
 
 enum {
     SLOTS_MAX = 64,
-    CAPACITY_STEP = 8,
+    CAPACITY_STEP = 4,
     CACHE_LINE_BYTES = 64,
     /* About as many as a processor has misses under way. */
     PREFETCH_GROUP = 16,
