@@ -117,6 +117,17 @@ int64_t judge_settled_after(const struct judge *judge, int64_t time_ns)
     return first < judge->settlings.count ? judge->settlings.items[first].end_ns : NEVER;
 }
 
+/* Keys may already have left the nodes that are leaving, so later members count too. */
+static unsigned fewest_members_until(const struct history *history, size_t first, int64_t until_ns)
+{
+    unsigned fewest = NODE_ID_MAX;
+    for (size_t i = first;
+         i < history->faults.count && history->faults.items[i].time.start_ns < until_ns; i++) {
+        fewest = MIN(fewest, node_set_count(&history->faults.items[i].members));
+    }
+    return fewest;
+}
+
 static void find_losses(struct judge *judge)
 {
     const struct history_cluster *cluster = &judge->history->cluster;
@@ -135,7 +146,8 @@ static void find_losses(struct judge *judge)
         }
         lost_disks = node_set_union(&lost_disks, &fault->nodes);
         until_ns = judge_settled_after(judge, fault->time.end_ns);
-        if (loses_unsynced || node_set_count(&lost_disks) > 1 || fewest_copies < 2) {
+        if (loses_unsynced || node_set_count(&lost_disks) > 1 ||
+            MIN(fewest_copies, fewest_members_until(judge->history, i, until_ns)) < 2) {
             ARRAY_PUSH(&judge->losses, (struct period){fault->time.start_ns, until_ns});
         }
     }
