@@ -5,7 +5,8 @@
 
 #define SIM_DISK_UNLIMITED UINT64_MAX
 
-/* A write that would take the files past this size in all is cut short with ENOSPC. */
+/* A write that would take the files past this size in all is cut short with ENOSPC. With no room
+ * at all even an overwrite fails, as on a file system that copies on write. */
 void sim_disk_set_capacity(struct sim_world *world, node_id id, uint64_t capacity_bytes);
 /* Adds to the time that each sync takes. */
 void sim_disk_set_slowness(struct sim_world *world, node_id id, int64_t extra_ns);

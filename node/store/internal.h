@@ -9,7 +9,8 @@ struct log_file {
     const char *name;
     struct env_file *handle; /* null if there is no such file */
     struct log_header header;
-    uint64_t size;
+    uint64_t size;        /* where the next record belongs */
+    uint64_t padded_size; /* where the zeros after it end, if it has any */
     bool unsynced;
     bool damaged;
     bool found_all_copied; /* recovery met that record, so the file needs no older one */
@@ -38,6 +39,7 @@ struct store {
     struct buffer pending; /* records not yet written */
     size_t sealed_bytes;   /* those of them that a failed write may have left in the file */
     struct timer flush;
+    struct timer gather; /* while it runs, the next batch grows */
     struct timer retry;
     int64_t failed_ns;
     int failure;
@@ -50,6 +52,7 @@ struct store {
     struct {
         struct log_file *file; /* null if none is in flight */
         uint64_t change;
+        int64_t began_ns;
         bool ends_compaction;
     } sync;
 };

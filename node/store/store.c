@@ -22,6 +22,7 @@ struct store *store_open(struct env *env, const struct store_options *options, s
 void store_close(struct store *store)
 {
     env_cancel_deferred(store->env, &store->flush);
+    env_stop_timer(store->env, &store->gather);
     env_stop_timer(store->env, &store->retry);
     env_stop_timer(store->env, &store->compaction.step);
     writer_close_file(store, &store->files[0]);

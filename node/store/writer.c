@@ -10,6 +10,12 @@
 #include <errno.h>
 
 #define RETRY_NS (100 * MILLISECOND)
+#define GATHER_MAX_NS (700 * MICROSECOND)
+
+enum {
+    BUSY_CHANGES_MIN = 3,
+    PADDING_BYTES = 32 << 10,
+};
 
 void writer_close_file(struct store *store, struct log_file *file)
 {
@@ -87,6 +93,18 @@ static int write_records(struct store *store, struct log_file *file)
     return error;
 }
 
+/* A sync is much cheaper when the file has not grown, so it grows ahead of the records, by zeros.
+ * Recovery drops them like any torn tail. They only save time, so a failure does not matter. */
+static void pad(struct store *store, struct log_file *file)
+{
+    static const uint8_t zeros[PADDING_BYTES];
+    if (file->size > file->padded_size) {
+        file->padded_size = roundup(file->size, sizeof zeros);
+        store->env->operations->file_write(store->env, file->handle, file->size,
+                                           slice_of(zeros, file->padded_size - file->size));
+    }
+}
+
 static int write_pending(struct store *store)
 {
     int error = 0;
@@ -100,6 +118,9 @@ static int write_pending(struct store *store)
     }
     if (error == 0 && store->pending.size > 0) {
         error = write_records(store, file);
+        if (error == 0 && store->options.sync) {
+            pad(store, file);
+        }
     }
     if (error == 0) {
         store->written = store->latest;
@@ -152,6 +173,16 @@ static bool remove_old_file(struct store *store)
     return error == 0;
 }
 
+/* Syncs cost processor time, and all nodes share the processors and the disk. So a busy node rests
+ * for as long as its sync took, and puts more into the next. A lone writer never waits. */
+static void gather_if_busy(struct store *store)
+{
+    if (store->options.sync && store->latest - store->durable >= BUSY_CHANGES_MIN) {
+        int64_t took_ns = env_now_ns(store->env) - store->sync.began_ns;
+        env_start_timer(store->env, &store->gather, MIN(took_ns, GATHER_MAX_NS));
+    }
+}
+
 static void finish_sync(void *context, int error)
 {
     struct store *store = context;
@@ -164,6 +195,7 @@ static void finish_sync(void *context, int error)
         return;
     }
     store->sync.file = NULL;
+    gather_if_busy(store);
     env_defer(store->env, &store->flush);
     if (store->sync.change > store->durable) {
         store->durable = store->sync.change;
@@ -196,6 +228,7 @@ static void start_sync(struct store *store)
     if (file != NULL) {
         file->unsynced = false;
         store->sync.file = file;
+        store->sync.began_ns = env_now_ns(store->env);
         store->sync.change = file == active ? store->written : 0;
         store->sync.ends_compaction = file == active && copied;
         store->env->operations->file_sync(store->env, file->handle, finish_sync, store);
@@ -205,7 +238,7 @@ static void start_sync(struct store *store)
 static void flush(void *context)
 {
     struct store *store = context;
-    if (store->options.sync && store->sync.file != NULL) {
+    if (store->options.sync && (store->sync.file != NULL || timer_is_running(&store->gather))) {
         return;
     }
     int earlier_failure = store->failure;
@@ -230,6 +263,7 @@ static void flush(void *context)
 void writer_start(struct store *store)
 {
     store->flush = timer_make(flush, store);
+    store->gather = timer_make(flush, store);
     store->retry = timer_make(flush, store);
     env_defer(store->env, &store->flush);
 }

@@ -238,6 +238,9 @@ static void make_seeds_of(seed_taker *take, struct piece setup, size_t key_count
         struct file rebuilt = {.is_log = names[i][0] == 'l'};
         struct slice contents;
         if (sim_disk_read(stage->sim.world, subject_of(stage), names[i], &contents)) {
+            while (rebuilt.is_log && contents.size > 0 && contents.data[contents.size - 1] == 0) {
+                contents.size--; /* padding */
+            }
             (rebuilt.is_log ? take_log_apart : take_votes_apart)(&seed, &rebuilt, i, contents);
             /* Otherwise the format has changed, and mutations would stop at a checksum. */
             REQUIRE(slice_equal(buffer_slice(&rebuilt.bytes), contents));

@@ -7,6 +7,7 @@
 enum {
     NODE = STORE_RIG_NODE,
     KEYS_MAX = 600,
+    PADDING_BYTES = 32 << 10,
 };
 
 struct change {
@@ -200,6 +201,67 @@ TEST(a_change_is_durable_only_after_its_sync)
     CHECK_EQUAL(rig->told_durable, before + 100);
 }
 
+static bool is_all_durable(void *context)
+{
+    const struct store_rig *rig = context;
+    return rig->told_durable == store_latest(rig->store);
+}
+
+static void put_and_sync(struct store_rig *rig, unsigned key_count)
+{
+    for (unsigned key = 0; key < key_count; key++) {
+        store_rig_put(rig, STORE_KEYS, key, 1, 20);
+    }
+    sim_wake(rig->world, NODE);
+    CHECK(sim_run_until(rig->world, SECOND, is_all_durable, rig));
+}
+
+static bool is_written(struct store_rig *rig)
+{
+    uint64_t before = store_log_bytes(rig->store);
+    store_rig_put(rig, STORE_KEYS, 0, 2, 20);
+    struct slice log;
+    sim_wake(rig->world, NODE);
+    return sim_disk_read(rig->world, NODE, "log-a", &log) && log.data[before + 4] != 0;
+}
+
+TEST(only_a_busy_store_rests_between_syncs)
+{
+    struct store_rig *rig = store_rig_create(1, true, 0);
+    CHECK(store_rig_restart(rig));
+    store_rig_settle(rig);
+    sim_disk_set_slowness(rig->world, NODE, 10 * MILLISECOND);
+    put_and_sync(rig, 1);
+    CHECK(is_written(rig));
+    store_rig_settle(rig);
+
+    put_and_sync(rig, 3);
+    CHECK(!is_written(rig));
+    CHECK(sim_run_until(rig->world, 12 * MILLISECOND, is_all_durable, rig));
+}
+
+TEST(a_synced_log_grows_in_steps_and_needs_no_room_for_them)
+{
+    struct store_rig *rig = store_rig_create(1, true, 0);
+    sim_disk_set_capacity(rig->world, NODE, 1000);
+    CHECK(store_rig_restart(rig));
+    put_and_sync(rig, 2);
+    CHECK_EQUAL(rig->told_failure, 0);
+
+    sim_disk_set_capacity(rig->world, NODE, SIM_DISK_UNLIMITED);
+    CHECK(store_rig_restart(rig));
+    for (int i = 0; i < 1000; i++) {
+        put_and_sync(rig, 1);
+        CHECK_EQUAL(sim_disk_used_bytes(rig->world, NODE),
+                    roundup(store_log_bytes(rig->store), PADDING_BYTES));
+    }
+    uint64_t log_bytes = store_log_bytes(rig->store);
+    CHECK(log_bytes > PADDING_BYTES);
+    CHECK(store_rig_restart(rig));
+    CHECK_EQUAL(rig->warning_count, 0);
+    CHECK_EQUAL(store_log_bytes(rig->store), log_bytes);
+}
+
 TEST(a_full_disk_warns_once_and_recovers)
 {
     for (int variant = 0; variant < 4; variant++) {
@@ -268,7 +330,8 @@ TEST(endless_overwrites_use_bounded_disk)
         }
         store_rig_settle(rig);
         CHECK(store_log_bytes(rig->store) < 2000);
-        CHECK_EQUAL(store_log_bytes(rig->store), sim_disk_used_bytes(rig->world, NODE));
+        CHECK_EQUAL(sim_disk_used_bytes(rig->world, NODE),
+                    sync ? PADDING_BYTES : store_log_bytes(rig->store));
     }
 }
 

@@ -59,7 +59,7 @@ static const struct sample *make_sample(void)
     for (size_t i = 0; i < STEPS; i++) {
         sample.ends[i + 1] = put_durably(rig, STORE_KEYS, script[i].key, script[i].version, 9 + i);
     }
-    buffer_append(&sample.log, contents_of(rig, "log-a"));
+    buffer_append(&sample.log, slice_prefix(contents_of(rig, "log-a"), sample.ends[STEPS]));
     return &sample;
 }
 

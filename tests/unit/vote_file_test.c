@@ -129,6 +129,13 @@ TEST(an_unknown_format_is_refused_untouched)
     CHECK_EQUAL(sim_disk_used_bytes(cluster->world, 3), used_bytes);
 }
 
+static size_t size_of(const struct sim_cluster *cluster, const char *name)
+{
+    struct slice contents;
+    CHECK(sim_disk_read(cluster->world, 1, name, &contents));
+    return contents.size;
+}
+
 static bool is_being_rewritten(void *context)
 {
     struct sim_cluster *cluster = context;
@@ -145,7 +152,7 @@ TEST(a_power_cut_while_the_file_is_rewritten_loses_nothing)
         test_note("cut %lld", (long long)cut);
         contest_join(contest_create(cluster, 0), 1, 600);
         CHECK(sim_run_until(cluster->world, MINUTE, is_being_rewritten, cluster));
-        CHECK(sim_disk_used_bytes(cluster->world, 1) < 70000);
+        CHECK(size_of(cluster, "vote") + size_of(cluster, "vote-b") < 70000);
         sim_run_for(cluster->world, cut * 40 * MICROSECOND);
         sim_power_cut(cluster->world, 1);
         sim_cluster_start_cold(cluster);
