@@ -5,8 +5,11 @@
 #include <sched.h>
 #include <sys/param.h>
 
-/* After a lull this long, one turn is no sign that more will follow. */
+/* After a lull this long, the few turns of a heartbeat are no sign that more will follow. */
 #define LULL_NS (20 * MILLISECOND)
+enum {
+    BUSY_STREAK = 8
+};
 
 /* A yield to a program that computes, such as a compiler, gives away a whole time slice, where a
  * sleeper would be woken at once. The cluster's own load makes slow yields too, and those pay, in
@@ -21,7 +24,8 @@ enum {
 
 void yielder_note_turn(struct yielder *yielder, int64_t now_ns)
 {
-    yielder->is_busy = now_ns - yielder->turn_ns < LULL_NS;
+    bool had_lull = now_ns - yielder->turn_ns >= LULL_NS;
+    yielder->streak = had_lull ? 0 : MIN(yielder->streak + 1, BUSY_STREAK);
     yielder->turn_ns = now_ns;
 }
 
@@ -39,7 +43,7 @@ static void judge_slow_yield(struct yielder *yielder, int64_t began_ns, int64_t 
 
 bool yielder_yield(struct yielder *yielder, unsigned count, int64_t now_ns)
 {
-    if (!yielder->is_busy || count == YIELDS_BEFORE_SLEEP || now_ns < yielder->banned_until_ns) {
+    if (yielder->streak < BUSY_STREAK || count == YIELDS_BEFORE_SLEEP || now_ns < yielder->banned_until_ns) {
         return false;
     }
     sched_yield();
