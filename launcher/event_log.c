@@ -12,8 +12,27 @@
 #define RETRY_NS (100 * MILLISECOND)
 
 enum {
-    UNSHOWN_BYTES_MAX = 1 << 20
+    UNSHOWN_BYTES_MAX = 1 << 20,
+    FILE_BYTES_MAX = 2 << 20,
 };
+
+static int open_file(int folder)
+{
+    return openat(folder, FOLDER_LOG, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+static void rotate_if_full(struct event_log *log)
+{
+    if (lseek(log->file, 0, SEEK_END) < FILE_BYTES_MAX ||
+        renameat(log->folder, FOLDER_LOG, log->folder, FOLDER_LOG ".1") != 0) {
+        return;
+    }
+    close(log->file);
+    log->file = open_file(log->folder);
+    if (log->takes_standard_error) {
+        dup2(log->file, STDERR_FILENO);
+    }
+}
 
 /* A pipe that polls as writable takes PIPE_BUF bytes without blocking. O_NONBLOCK would reach the
  * other users of the terminal. */
@@ -60,6 +79,7 @@ void event_log_tell(struct env *env, int64_t at_ns, json_t *members, const char 
     const char *text = buffer_text(&line);
 
     int64_t wall_ns = clock_read_ns(CLOCK_REALTIME);
+    rotate_if_full(log);
     dprintf(log->file, "%s %s\n", event_log_stamp(wall_ns, true).text, text);
     if (log->live && log->unshown.size < UNSHOWN_BYTES_MAX) {
         buffer_printf(&log->unshown, "%s %s\n", event_log_stamp(wall_ns, false).text, text);
@@ -92,8 +112,8 @@ void event_log_open(struct event_log *log, int folder, const char *program)
     static const struct env_operations operations = {.now_ns = now_ns, .emit = emit};
     *log = (struct event_log){
         .env.operations = &operations,
-        .file = openat(folder, FOLDER_LOG, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
-                       0600),
+        .folder = folder,
+        .file = open_file(folder),
         .starting_program = program,
         .retry = timer_make(show, log),
     };

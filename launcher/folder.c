@@ -19,7 +19,7 @@
 #define NODE_FOLDERS "node-+([0-9])"
 #define SOCKETS "@(" NODE_FOLDERS ".@(sock|peer)|" FOLDER_FRONT_DOOR "|" FOLDER_CONTROL_SOCKET ")"
 #define OUR_NAMES                                                                                  \
-    "@(" NODE_FOLDERS "?(.log|.log.1)|" SOCKETS "|" FOLDER_LOG "|" TEMPORARY_DATA                  \
+    "@(" NODE_FOLDERS "?(.log|.log.1)|" SOCKETS "|" FOLDER_LOG "?(.1)|" TEMPORARY_DATA             \
     "|" FOLDER_NEXT_CLUSTER_FILE ")"
 #define ANY_NAME "!(.|..)"
 

@@ -115,6 +115,7 @@ static void detach(struct launcher *launcher)
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
     dup2(launcher->log.file >= 0 ? launcher->log.file : nothing, STDERR_FILENO);
+    launcher->log.takes_standard_error = true;
     close(nothing);
     const uint16_t *port = &launcher->supervisor.front_port;
     if (fchdir(launcher->folder.fd) != 0 || write(launcher->ready_pipe, port, sizeof *port) < 0) {

@@ -153,16 +153,16 @@ static bool conclude(struct rebalance_trial *trial, const struct testbed *testbe
 {
     struct dataset *dataset = &trial->dataset;
     rebalance_report(trial, report);
-    if (dataset->failures > 0) {
-        buffer_printf(&report->notes, "The first of %" PRIu64 " errors: %s.\n", dataset->failures,
-                      dataset->first_failure.text);
-    }
+    /* Verifying starts the count again. */
+    uint64_t failures = dataset->failures;
+    struct error first_failure = dataset->first_failure;
     if (!dataset_verify(dataset, testbed, error)) {
         return false;
     }
     buffer_printf(&report->notes, "Afterwards all %" PRIu32 " keys held their last write.\n",
                   dataset->options.key_count);
-    return true;
+    return failures == 0 ||
+           error_set(error, "%" PRIu64 " requests failed; first, %s", failures, first_failure.text);
 }
 
 static enum bench_outcome run(const struct bench_call *call, struct bench_report *report,

@@ -24,17 +24,26 @@ static bool check_sim(const struct command *command, struct error *error)
     return true;
 }
 
-static bool check_lock(const struct command *command, struct error *error)
+static bool check_grant(const struct command *command, int64_t lease_min_ns, struct error *error)
 {
     const struct option_value *lease = &command->options.values[OPTION_LEASE];
     if (strlen(command->operands[0]) > LOCKS_NAME_BYTES_MAX) {
         return error_set(error, "a lock's name has at most %d bytes", LOCKS_NAME_BYTES_MAX);
     }
-    return (lease->number >= 100 * MILLISECOND && lease->number <= LOCKS_LEASE_MAX_NS) ||
-           error_set(
-               error,
-               "lock takes a --lease from 100ms, which leaves time to renew it, to 1h, not %s",
-               lease->text);
+    return ((int64_t)lease->number >= lease_min_ns && lease->number <= LOCKS_LEASE_MAX_NS) ||
+           error_set(error, "give a --lease from %s to 1h, not %s",
+                     duration_format(lease_min_ns).text, lease->text);
+}
+
+/* A shorter lease would leave no time to renew it. */
+static bool check_lock(const struct command *command, struct error *error)
+{
+    return check_grant(command, 100 * MILLISECOND, error);
+}
+
+static bool check_acquire(const struct command *command, struct error *error)
+{
+    return check_grant(command, MILLISECOND, error);
 }
 
 static bool check_run(const struct command *command, struct error *error)
@@ -240,8 +249,9 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
     [COMMAND_SLEEP] = {"sleep", .operands = {OPERAND_DURATION}, .step = step_sleep,
                        .traits = COMMAND_NEEDS_SCENARIO, .summary = "let time pass"},
     [COMMAND_ACQUIRE] = {"acquire", .operands = {OPERAND_LOCK},
-                         .options = TAKES(LEASE) | TAKES(WAIT) | TAKES(VIA), .step = step_acquire,
-                         .traits = COMMAND_NEEDS_SCENARIO, .summary = "take a lock",
+                         .options = TAKES(LEASE) | TAKES(WAIT) | TAKES(VIA), .check = check_acquire,
+                         .step = step_acquire, .traits = COMMAND_NEEDS_SCENARIO,
+                         .summary = "take a lock",
                          .details = "It waits for 30s unless --wait is given."},
     [COMMAND_RELEASE] = {"release", .operands = {OPERAND_LOCK}, .options = TAKES(VIA),
                          .step = step_release, .traits = COMMAND_NEEDS_SCENARIO,

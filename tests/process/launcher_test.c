@@ -73,6 +73,22 @@ TEST(the_foreground_prints_a_line_for_each_event)
     CHECK(file_text(cluster_path(cluster, "node-2.log"))[0] != '\0');
 }
 
+TEST(full_logs_are_set_aside)
+{
+    static const char *const names[] = {"launcher.log", "node-2.log"};
+    struct cluster *cluster = cluster_start("-n", "3");
+    cluster_do(cluster, "kill", "2");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        CHECK_EQUAL(truncate(cluster_path(cluster, names[i]), 2 << 20), 0);
+    }
+    cluster_do(cluster, "restart", "2");
+    cluster_do(cluster, "stop");
+    CHECK_CONTAINS(file_text(cluster_path(cluster, "launcher.log.1")), "node 2 is down");
+    CHECK_CONTAINS(file_text(cluster_path(cluster, "launcher.log")), "node 2 is up");
+    CHECK_CONTAINS(file_text(cluster_path(cluster, "node-2.log.1")), "incarnation 1");
+    CHECK_CONTAINS(file_text(cluster_path(cluster, "node-2.log")), "incarnation 2");
+}
+
 TEST(no_end_of_the_launcher_leaves_anything_behind)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGKILL};

@@ -97,6 +97,8 @@ TEST(an_error_names_the_file_the_line_and_the_cause)
                {"heal\nstart", "t:2: start comes once"}, {"start\nstart", "t:2: start comes once"},
                {"start &", "t:1: start comes once"}, {"stop", "t:1: a scenario cannot use stop"},
                {"heal --dir d", "t:1: --dir does not apply"},
+               {"acquire l --lease 0s", "t:1: give a --lease from 1ms to 1h, not 0s"},
+               {"acquire l --lease 2h", "t:1: give a --lease from 1ms to 1h, not 2h"},
                {"put k \xe9", "t:1: this is not UTF-8"},
                {"expect luck", "t:1: cannot expect 'luck'; expect one of: leader"},
                {"expect value k", "t:1: usage: expect value KEY VALUE"},
