@@ -147,7 +147,7 @@ TEST(replies_are_those_of_redis_byte_for_byte)
         "SCAN 0 COUNT 9223372036854775807\nSCAN 18446744073709551615 MATCH b",
         "PING\nPING a\nPING a b\nECHO ''\nECHO\nTIME x\nRESET x\nRESET\nQUIT x\nPING",
         "SELECT 0\nSELECT 1\nSELECT -1\nSELECT x\nEXEC\nDISCARD\nUNWATCH\nMULTI x",
-        "nosuch\nNoSuch a \"b\\r\\n+OK\" \"c\\x00d\" %s%n\n''\n\"get\\x00\" a",
+        "nosuch\nNoSuch a \"b\\r\\n+OK\" \"c\\x00d\" %s%n\n''",
         "HELLO 4\nHELLO x\nHELLO 3 AUTH a\nHELLO 3 AUTH a b\nHELLO 3 SETNAME 'a b'\nGET none",
         "AUTH x\nAUTH default x\nAUTH a b\nAUTH a b c\nAUTH",
         "CLIENT\nCLIENT x\nCLIENT SETNAME\nCLIENT GETNAME\nCLIENT SETNAME 'a b'",
@@ -167,6 +167,9 @@ TEST(replies_are_those_of_redis_byte_for_byte)
         compare(cluster, redis, text_of("HELLO 3\n%s", conversations[i]));
     }
     compare(cluster, redis, text_of("%0200d %0100d %0100d c", 1, 2, 3));
+    /* Redis takes this for GET in one start out of 256, when its random hashes collide. */
+    CHECK_TEXT(converse(cluster_connect(cluster, FRONT_DOOR), "\"get\\x00\" a"),
+               "-ERR unknown command 'get', with args beginning with: 'a' \r\n");
 }
 
 static struct slice random_word(struct random *random, size_t size_max)
