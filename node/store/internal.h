@@ -77,6 +77,8 @@ bool recovery_run(struct store *store, struct error *error);
 /* replay.c */
 /* Applies the active file's records, and sets its size to where the next one belongs. */
 int replay_file(struct store *store, struct log_reader *reader);
+/* True if it is intact up to the end of a compaction's copy. */
+bool replay_needs_no_older_file(const struct log_file *file, struct log_reader *reader);
 
 /* writer.c */
 void writer_start(struct store *store);

@@ -159,10 +159,15 @@ static bool recover(struct store *store, struct found_file found[2], struct erro
     bool second_is_newer = found[1].file->header.sequence > found[0].file->header.sequence;
     struct found_file *newer = &found[second_is_newer];
     struct found_file *older = &found[!second_is_newer];
-    if (!replay(store, older, error) || !replay(store, newer, error)) {
+    /* A power cut can bring back any part of a removed file, and with it keys since removed. */
+    bool is_superseded = older->condition == FILE_READABLE && !older->file->damaged &&
+                         replay_needs_no_older_file(newer->file, &newer->reader);
+    if ((!is_superseded && !replay(store, older, error)) || !replay(store, newer, error)) {
         return false;
     }
-    check_older_is_whole(store, older, newer->file);
+    if (!is_superseded) {
+        check_older_is_whole(store, older, newer->file);
+    }
     bool has_log = newer->condition == FILE_READABLE;
     store->may_have_lost_data = !has_log || older->file->damaged || newer->file->damaged;
     store->latest = 1;

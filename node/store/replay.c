@@ -27,6 +27,13 @@ static uint64_t end_of(uint64_t offset, const struct record_header *header)
     return offset + record_bytes(header->key_size, header->value_size);
 }
 
+static bool read_entry(struct replay *replay, uint64_t offset, const struct record_header *header,
+                       struct store_entry *entry)
+{
+    uint64_t size = end_of(offset, header) - offset;
+    return record_decode_entry(log_reader_view(replay->reader, offset, size), header, entry);
+}
+
 /* The offset of the first intact header from `offset` on, or the file's size. */
 static uint64_t find_header(struct replay *replay, uint64_t offset, struct record_header *header)
 {
@@ -96,12 +103,37 @@ static void forget_replaced_value(struct replay *replay, uint64_t offset, uint64
     }
 }
 
+/* Where the file ends, but for the zeros that pad it. */
+static uint64_t unpadded_end(struct log_reader *reader, uint64_t offset)
+{
+    uint64_t end = offset;
+    for (; offset < reader->size; offset++) {
+        end = log_reader_is_blank(reader, offset, offset + 1) ? end : offset + 1;
+    }
+    return end;
+}
+
 static void report_damage(const struct replay *replay, const struct log_file *file)
 {
     env_log(replay->store->env, EVENT_WARNING,
             "%s is damaged at offset %" PRIu64 ": %" PRIu64 " bytes in all are unreadable and "
             "were skipped; every intact record is kept",
             file->name, replay->first_damage, replay->damaged_bytes);
+}
+
+bool replay_needs_no_older_file(const struct log_file *file, struct log_reader *reader)
+{
+    struct replay replay = {.reader = reader, .salt = file->header.salt};
+    struct record_header header;
+    struct store_entry entry;
+    for (uint64_t offset = LOG_RECORDS_OFFSET;
+         read_header(&replay, offset, &header) && read_entry(&replay, offset, &header, &entry);
+         offset = end_of(offset, &header)) {
+        if (header.space == RECORD_ALL_COPIED) {
+            return true;
+        }
+    }
+    return false;
 }
 
 int replay_file(struct store *store, struct log_reader *reader)
@@ -114,8 +146,7 @@ int replay_file(struct store *store, struct log_reader *reader)
         struct store_entry entry;
         bool has_header = read_header(&replay, offset, &header);
         uint64_t end = has_header ? end_of(offset, &header) : offset + RECORD_HEADER_BYTES;
-        if (has_header &&
-            record_decode_entry(log_reader_view(reader, offset, end - offset), &header, &entry)) {
+        if (has_header && read_entry(&replay, offset, &header, &entry)) {
             if (header.space == RECORD_ALL_COPIED) {
                 file->found_all_copied = true;
             } else {
@@ -130,7 +161,8 @@ int replay_file(struct store *store, struct log_reader *reader)
         }
         forget_replaced_value(&replay, offset, next);
         replay.first_damage = replay.damaged_bytes == 0 ? offset : replay.first_damage;
-        replay.damaged_bytes += next - offset;
+        replay.damaged_bytes +=
+            (next < reader->size ? next : unpadded_end(reader, offset)) - offset;
         offset = next;
     }
     if (reader->error == 0 && replay.damaged_bytes > 0) {

@@ -174,7 +174,7 @@ static bool remove_old_file(struct store *store)
 }
 
 /* Syncs cost processor time, and all nodes share the processors and the disk. So a busy node rests
- * for as long as its sync took, and puts more into the next. A lone writer never waits. */
+ * for as long as its sync took, and puts more into the next. One write at a time never waits. */
 static void gather_if_busy(struct store *store)
 {
     if (store->options.sync && store->latest - store->durable >= BUSY_CHANGES_MIN) {

@@ -130,6 +130,8 @@ TEST(any_flipped_bit_is_reported_and_never_served)
         size_t offset = bit / 8;
         test_note("offset %zu, bit %zu", offset, bit % 8);
         struct store_rig *rig = rig_with_log(buffer_slice(&sample->log));
+        size_t padding = (offset + bit) % 2 * 700;
+        sim_disk_truncate(rig->world, NODE, "log-a", sample->log.size + padding);
         sim_disk_corrupt(rig->world, NODE, "log-a", offset, (uint8_t)(1 << bit % 8));
         bool in_version = offset >= LOG_MAGIC_BYTES && offset < LOG_MAGIC_BYTES + 4;
         CHECK_EQUAL(store_rig_restart(rig), !in_version);
@@ -148,6 +150,18 @@ TEST(any_flipped_bit_is_reported_and_never_served)
         check_script(rig, sample, UINT64_MAX, offset);
         CHECK_EQUAL(store_rig_get(rig, STORE_NOTES, 0), 0);
     }
+}
+
+TEST(padding_is_not_counted_as_damage)
+{
+    struct store_rig *rig = start_empty(0);
+    uint64_t end = put_durably(rig, STORE_KEYS, 0, 1, 8);
+    CHECK(contents_of(rig, "log-a").size > end);
+    sim_disk_corrupt(rig->world, NODE, "log-a", end - 3, 1);
+    CHECK(store_rig_restart(rig));
+    char count[32];
+    snprintf(count, sizeof count, ": %d bytes in all", (int)(end - LOG_RECORDS_OFFSET));
+    CHECK_CONTAINS(rig->warning.text, count);
 }
 
 TEST(a_second_crash_cannot_hide_damage)
@@ -282,4 +296,27 @@ TEST(damage_to_either_file_of_a_compaction_is_found_and_rewritten)
                     cases[i].entries);
         CHECK_EQUAL(store_rig_get(rig, STORE_NOTES, 0), 0);
     }
+}
+
+TEST(the_start_of_a_removed_file_brings_back_no_key)
+{
+    struct store_rig *rig = start_empty(1000);
+    uint64_t put_end = put_durably(rig, STORE_KEYS, 0, 1, 8);
+    uint8_t start[256];
+    CHECK(put_end <= sizeof start);
+    struct slice removed = slice_copy_to(start, slice_prefix(contents_of(rig, "log-a"), put_end));
+    put_durably(rig, STORE_KEYS, 0, 0, 0);
+    put_durably(rig, STORE_KEYS, 1, 2, 2000);
+    put_durably(rig, STORE_KEYS, 1, 3, 8);
+    struct slice absent;
+    CHECK(!sim_disk_read(rig->world, NODE, "log-a", &absent));
+
+    sim_power_cut(rig->world, NODE);
+    sim_disk_write(rig->world, NODE, "log-a", removed);
+    CHECK(store_rig_restart(rig));
+    CHECK_EQUAL(rig->warning_count, 0);
+    check_goes_on_cleanly(rig);
+    CHECK_EQUAL(store_rig_get(rig, STORE_KEYS, 0), 0);
+    CHECK_EQUAL(store_rig_get(rig, STORE_KEYS, 1), 3);
+    CHECK(!sim_disk_read(rig->world, NODE, "log-a", &absent));
 }
