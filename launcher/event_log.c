@@ -21,16 +21,21 @@ static int open_file(int folder)
     return openat(folder, FOLDER_LOG, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
+/* Until a new file can be made, as on a full disk, the old one goes on. */
 static void rotate_if_full(struct event_log *log)
 {
-    if (lseek(log->file, 0, SEEK_END) < FILE_BYTES_MAX ||
-        renameat(log->folder, FOLDER_LOG, log->folder, FOLDER_LOG ".1") != 0) {
+    if (lseek(log->file, 0, SEEK_END) < FILE_BYTES_MAX) {
+        return;
+    }
+    renameat(log->folder, FOLDER_LOG, log->folder, FOLDER_LOG ".1");
+    int next = open_file(log->folder);
+    if (next < 0) {
         return;
     }
     close(log->file);
-    log->file = open_file(log->folder);
+    log->file = next;
     if (log->takes_standard_error) {
-        dup2(log->file, STDERR_FILENO);
+        dup2(next, STDERR_FILENO);
     }
 }
 

@@ -118,14 +118,16 @@ int64_t judge_settled_after(const struct judge *judge, int64_t time_ns)
 }
 
 /* Keys may already have left the nodes that are leaving, so later members count too. */
-static unsigned fewest_members_until(const struct history *history, size_t first, int64_t until_ns)
+static bool hits_last_member(const struct history *history, size_t first, int64_t until_ns)
 {
-    unsigned fewest = NODE_ID_MAX;
-    for (size_t i = first;
-         i < history->faults.count && history->faults.items[i].time.start_ns < until_ns; i++) {
-        fewest = MIN(fewest, node_set_count(&history->faults.items[i].members));
+    const struct fault *faults = history->faults.items;
+    for (size_t i = first; i < history->faults.count && faults[i].time.start_ns < until_ns; i++) {
+        struct node_set spared = node_set_difference(&faults[i].members, &faults[first].nodes);
+        if (node_set_is_empty(&spared)) {
+            return true;
+        }
     }
-    return fewest;
+    return false;
 }
 
 static void find_losses(struct judge *judge)
@@ -146,8 +148,8 @@ static void find_losses(struct judge *judge)
         }
         lost_disks = node_set_union(&lost_disks, &fault->nodes);
         until_ns = judge_settled_after(judge, fault->time.end_ns);
-        if (loses_unsynced || node_set_count(&lost_disks) > 1 ||
-            MIN(fewest_copies, fewest_members_until(judge->history, i, until_ns)) < 2) {
+        if (loses_unsynced || node_set_count(&lost_disks) > 1 || fewest_copies < 2 ||
+            hits_last_member(judge->history, i, until_ns)) {
             ARRAY_PUSH(&judge->losses, (struct period){fault->time.start_ns, until_ns});
         }
     }

@@ -43,7 +43,8 @@ static void judge_slow_yield(struct yielder *yielder, int64_t began_ns, int64_t 
 
 bool yielder_yield(struct yielder *yielder, unsigned count, int64_t now_ns)
 {
-    if (yielder->streak < BUSY_STREAK || count == YIELDS_BEFORE_SLEEP || now_ns < yielder->banned_until_ns) {
+    if (yielder->streak < BUSY_STREAK || count == YIELDS_BEFORE_SLEEP ||
+        now_ns < yielder->banned_until_ns) {
         return false;
     }
     sched_yield();

@@ -15,7 +15,7 @@ enum {
 struct yielder {
     unsigned node_count;
     int64_t turn_ns;
-    unsigned streak; /* of turns since the last lull */
+    unsigned streak;   /* of turns since the last lull */
     int64_t worked_ns; /* processor time used, as of the last slow yield */
     unsigned wasted_count;
     int64_t banned_until_ns;

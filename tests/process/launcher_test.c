@@ -89,6 +89,16 @@ TEST(full_logs_are_set_aside)
     CHECK_CONTAINS(file_text(cluster_path(cluster, "node-2.log")), "incarnation 2");
 }
 
+TEST(a_full_log_that_was_deleted_is_begun_again)
+{
+    struct cluster *cluster = cluster_start("-n", "1");
+    cluster_do(cluster, "pause", "1");
+    const char *path = cluster_path(cluster, "launcher.log");
+    CHECK(truncate(path, 2 << 20) == 0 && unlink(path) == 0);
+    cluster_do(cluster, "resume", "1");
+    CHECK_CONTAINS(file_text(path), "node 1 is resumed");
+}
+
 TEST(no_end_of_the_launcher_leaves_anything_behind)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGKILL};

@@ -132,6 +132,27 @@ TEST(a_table_keeps_insertion_order_through_growth)
     table_free(&table);
 }
 
+static size_t bytes_in_use(void)
+{
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+}
+
+TEST(slabs_give_back_what_is_released)
+{
+    static void *objects[8000];
+    struct slabs slabs = {0};
+    size_t used_before = bytes_in_use();
+    for (size_t i = 0; i < COUNT_OF(objects); i++) {
+        objects[i] = slab_allocate(&slabs, 1000);
+    }
+    for (size_t i = 0; i < COUNT_OF(objects); i++) {
+        slab_release(&slabs, objects[i], 1000);
+    }
+    size_t kept = bytes_in_use() - used_before;
+    slabs_free(&slabs);
+    CHECK(kept < 3 << 20);
+}
+
 TEST(objects_from_slabs_never_overlap_and_their_memory_is_given_back)
 {
     static const size_t sizes[] = {
@@ -139,7 +160,7 @@ TEST(objects_from_slabs_never_overlap_and_their_memory_is_given_back)
     static uint8_t *objects[6000];
     struct slabs slabs = {0};
     struct random random = {1};
-    size_t used_before = mallinfo2().uordblks + mallinfo2().hblkhd;
+    size_t used_before = bytes_in_use();
     for (size_t round = 0; round < 10 * COUNT_OF(objects); round++) {
         bool is_ending = round >= 9 * COUNT_OF(objects);
         size_t i = is_ending ? round % COUNT_OF(objects) : random_below(&random, COUNT_OF(objects));
@@ -153,5 +174,5 @@ TEST(objects_from_slabs_never_overlap_and_their_memory_is_given_back)
         }
     }
     slabs_free(&slabs);
-    CHECK(mallinfo2().uordblks + mallinfo2().hblkhd < used_before + (64 << 10));
+    CHECK(bytes_in_use() < used_before + (64 << 10));
 }
