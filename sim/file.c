@@ -17,6 +17,7 @@ struct env_file {
     struct timer sync;
     struct buffer sync_bytes;
     size_t sync_offset;
+    size_t sync_file_size;
     size_t written_since_from; /* the lowest offset changed since then */
     uint64_t sync_name_changes;
     void (*done)(void *context, int error);
@@ -41,9 +42,13 @@ static void finish_sync(void *context)
     struct sim_disk *disk = &handle->node->disk;
     struct sim_file *file = handle->file;
     if (disk->sync_error == 0) {
-        sim_resize(&file->synced, handle->sync_offset);
-        buffer_append(&file->synced, buffer_slice(&handle->sync_bytes));
+        sim_resize(&file->synced, handle->sync_file_size);
+        if (handle->sync_bytes.size > 0) {
+            memcpy(file->synced.data + handle->sync_offset, handle->sync_bytes.data,
+                   handle->sync_bytes.size);
+        }
         file->unsynced_from = handle->written_since_from;
+        file->unsynced_to = file->unsynced_from == SIZE_MAX ? 0 : file->unsynced_to;
         sync_names(disk, handle->sync_name_changes);
     }
     handle->done(handle->context, disk->sync_error);
@@ -80,8 +85,9 @@ int sim_file_read(struct env *env, struct env_file *handle, uint64_t offset, voi
     return 0;
 }
 
-static void mark_unsynced(struct env_file *handle, size_t offset)
+static void mark_unsynced(struct env_file *handle, size_t offset, size_t end)
 {
+    handle->file->unsynced_to = MAX(handle->file->unsynced_to, end);
     offset = MIN(offset, handle->file->contents.size);
     handle->file->unsynced_from = MIN(handle->file->unsynced_from, offset);
     handle->written_since_from = MIN(handle->written_since_from, offset);
@@ -103,7 +109,7 @@ int sim_file_write(struct env *env, struct env_file *handle, uint64_t offset, st
     struct slice fitting = slice_prefix(bytes, MAX(limit, offset) - offset);
     sim_record(sim_node_of(env), SIM_HAPPENED_FILE_WRITE, offset, fitting);
     if (fitting.size > 0) {
-        mark_unsynced(handle, offset);
+        mark_unsynced(handle, offset, offset + fitting.size);
         sim_resize(contents, MAX(contents->size, offset + fitting.size));
         memcpy(contents->data + offset, fitting.data, fitting.size);
     }
@@ -116,7 +122,7 @@ int sim_file_truncate(struct env *env, struct env_file *handle, uint64_t size)
         return ENOSPC;
     }
     sim_record(sim_node_of(env), SIM_HAPPENED_FILE_WRITE, size, (struct slice){0});
-    mark_unsynced(handle, size);
+    mark_unsynced(handle, size, SIZE_MAX);
     sim_resize(&handle->file->contents, size);
     return 0;
 }
@@ -129,8 +135,9 @@ void sim_file_sync(struct env *env, struct env_file *handle, void (*done)(void *
     const struct sim_file *file = handle->file;
     handle->sync_offset = MIN(file->unsynced_from, file->contents.size);
     buffer_clear(&handle->sync_bytes);
-    buffer_append(&handle->sync_bytes,
-                  slice_after(buffer_slice(&file->contents), handle->sync_offset));
+    struct slice changed = slice_prefix(buffer_slice(&file->contents), file->unsynced_to);
+    buffer_append(&handle->sync_bytes, slice_after(changed, handle->sync_offset));
+    handle->sync_file_size = file->contents.size;
     handle->written_since_from = SIZE_MAX;
     handle->sync_name_changes = node->disk.syncing_name_changes = node->disk.name_changes;
     handle->done = done;

@@ -17,6 +17,7 @@ struct sim_file {
     struct buffer contents;
     struct buffer synced;
     size_t unsynced_from; /* the two agree below this offset; SIZE_MAX if they are equal */
+    size_t unsynced_to;   /* and from this one on */
     /* Values of the disk's `name_changes`; `removed_at` is 0 while the file exists. */
     uint64_t created_at;
     uint64_t removed_at;
