@@ -6,13 +6,19 @@
 #define HESITATION_NS (20 * MILLISECOND)
 #define HESITATION_MAX_NS (200 * MILLISECOND)
 
-/* Unless it is being challenged, not the last leader: if it could lead, this node would be
- * following it. */
+/* Otherwise it is passed over: if it could lead, this node would be following it. */
+static bool includes_last_leader(const struct election *election)
+{
+    const struct contest *contest = &election->contest;
+    return election->is_textbook || contest->is_forced ||
+           (contest->defended_epoch != 0 && contest->defended_epoch == election->view.epoch);
+}
+
 struct node_set contest_higher_nodes(const struct election *election)
 {
     struct node_set above = node_set_range(election->env->self + 1, NODE_ID_MAX);
     above = node_set_intersection(&above, &election->electorate.sitting.voters);
-    if (!election->contest.is_forced && !election->is_textbook) {
+    if (!includes_last_leader(election)) {
         node_set_remove(&above, election->view.leader);
     }
     return node_set_intersection(&above, membership_reachable(election->membership));

@@ -25,7 +25,9 @@ void leader_step_down(struct election *election, const char *reason)
     env_stop_timer(election->env, &leader->heartbeat);
     env_stop_timer(election->env, &leader->view_check);
     env_cancel_deferred(election->env, &leader->replicate);
-    codec_put_varint(env_begin_message(election->env, ELECTION_RESIGN), election->view.epoch);
+    struct buffer *out = env_begin_message(election->env, ELECTION_RESIGN);
+    codec_put_varint(out, election->view.epoch);
+    codec_put_u8(out, election->contest.is_forced);
     election_send_to_others(election, &election->members);
     voter_release(election);
     if (was_acting) {

@@ -85,7 +85,8 @@ struct contest {
     struct timer timer;
     /* The latest epoch, plus one, whose leader has been challenged by a forced election. */
     uint64_t challenged;
-    bool is_forced; /* the election in hand */
+    bool is_forced;          /* the election in hand */
+    uint64_t defended_epoch; /* its leader resigned only to stand again */
     bool had_higher_nodes;
 };
 

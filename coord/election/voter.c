@@ -206,6 +206,7 @@ void voter_on_append(struct election *election, node_id from, struct reader *in)
 void voter_on_resign(struct election *election, node_id from, struct reader *in)
 {
     if (codec_get_varint(in) == election->view.epoch && from == election->view.leader) {
+        election->contest.defended_epoch = codec_get_u8(in) != 0 ? election->view.epoch : 0;
         voter_release(election);
     }
 }

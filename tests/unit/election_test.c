@@ -114,6 +114,22 @@ TEST_EACH(whoever_calls_an_election_the_highest_node_wins_a_new_epoch, each_elec
     }
 }
 
+TEST_EACH(a_leader_that_calls_an_election_wins_it_though_its_first_link_is_slow, each_election)
+{
+    struct sim_cluster *cluster = referee_start(7, 1);
+    sim_cluster_add_rule(cluster, (struct link_rule){.kind = LINK_DELAY,
+                                                     .from = node_set_range(7, 7),
+                                                     .to = node_set_range(1, 1),
+                                                     .delay_ns = 5 * MILLISECOND});
+    for (int round = 0; round < 3; round++) {
+        uint64_t epoch = referee_epoch(cluster);
+        sim_call(cluster, 7, "ELECT");
+        SIM_AWAIT(cluster, SECOND, referee_epoch(cluster) > epoch);
+        CHECK_EQUAL(referee_leader(cluster), 7);
+        sim_cluster_settle(cluster);
+    }
+}
+
 TEST_EACH(a_resumed_leader_does_nothing_in_its_old_epoch, each_election)
 {
     struct sim_cluster *cluster = referee_start(5, 1);
