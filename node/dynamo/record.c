@@ -59,7 +59,7 @@ static void join_spans(struct record *record, bool across_gaps)
     size_t kept = 0;
     for (size_t i = 0; i < record->spans.count; i++) {
         if (kept > 0 && spans[kept - 1].node == spans[i].node &&
-            (across_gaps || spans[i].first - 1 <= spans[kept - 1].last)) {
+            (across_gaps || MAX(spans[i].first, 1) - 1 <= spans[kept - 1].last)) {
             spans[kept - 1].last = MAX(spans[kept - 1].last, spans[i].last);
         } else {
             spans[kept++] = spans[i];

@@ -216,6 +216,17 @@ TEST(a_context_is_refused_if_changed_cut_or_for_another_key)
     free_copies(&copy, 1);
 }
 
+TEST(spans_at_either_end_of_the_range_do_not_multiply)
+{
+    struct span spans[] = {{1, 0, 0}, {2, 0, UINT64_MAX}, {3, UINT64_MAX, UINT64_MAX}};
+    struct record record = {.spans = {spans, COUNT_OF(spans), COUNT_OF(spans)}};
+    struct record merged = {0};
+    record_merge(&merged, &record, &record);
+    size_t count = merged.spans.count;
+    record_free(&merged);
+    CHECK_EQUAL(count, COUNT_OF(spans));
+}
+
 /* These bytes are in users' logs, so a change here needs a new format and a migration. */
 TEST(the_stored_layout_is_pinned)
 {
