@@ -67,7 +67,8 @@ pageTest("the controls act on the cluster, and the page shows what they did", ["
     await page.expect("#outcome", /^\$ \.\/cluster kill 16killed node 16$/);
     await page.expect("#notes .leader text", /^leader 15$/);
     await page.expect("#blocks .down .id", /^16$/);
-    await page.expect("#throughput .mark text", /16 down\|leader 15/);
+    // The successor may be elected before the launcher has heard of the death.
+    await page.expect("#throughput .mark text", /(node 16 down\|leader 15|leader 15\|node 16 down)/);
     await page.expect("#latency .mark.down", 1);
     await page.expect("#events", /node 16 is down/);
     await page.click(command("restart"));
