@@ -201,16 +201,19 @@ static void on_reply(struct dynamo *dynamo, struct task *task, struct letter *le
 {
     struct write *write = write_of(task);
     struct written answer;
-    /* Only the last attempt counts: its copy is the one that knows there may be others. */
-    if (!written_decode(letter, &answer) || answer.attempt + 1U != write->attempts) {
+    if (!written_decode(letter, &answer)) {
         return;
     }
-    /* A disk's failure explains more than what the next coordinator has to say. */
-    if (answer.failure == 0) {
-        answer.failure = write->last_answer.failure;
-        answer.failed_node = write->last_answer.failed_node;
+    /* A disk's failure explains more than what any other coordinator has to say. */
+    if (answer.failure != 0) {
+        write->last_answer.failure = answer.failure;
+        write->last_answer.failed_node = answer.failed_node;
     }
-    write->last_answer = answer;
+    /* Only the last attempt counts: its copy is the one that knows there may be others. */
+    if (answer.attempt + 1U != write->attempts) {
+        return;
+    }
+    write->last_answer.tally = answer.tally;
     switch (answer.outcome) {
     case WRITE_FULL:
     case WRITE_SLOPPY:

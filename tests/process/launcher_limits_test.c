@@ -117,9 +117,12 @@ TEST(a_low_limit_on_file_size_is_enough_or_is_named)
     struct cluster *cluster = cluster_create();
     run_succeed(start_with(cluster, lower_limit, "16"));
     cluster_do(cluster, "put", "k", "v");
-    const char *reply =
-        redis_call(cluster_connect(cluster, 1), "SET k %s", text_of("%2000000s", "v"));
-    CHECK_CONTAINS(reply, strerror(EFBIG));
+    redisContext *connection = cluster_connect(cluster, 1);
+    CHECK_CONTAINS(redis_call(connection, "SET k %s", text_of("%2000000s", "v")), "-UNAVAILABLE");
+    /* That request may have run out of time before every log had failed. */
+    const char *reply;
+    AWAIT(strstr(reply = redis_call(connection, "SET k %s", text_of("%2000000s", "v")),
+                 strerror(EFBIG)) != NULL);
     CHECK(strstr(reply, "reached 0 of the 2") != NULL ||
           strstr(reply, "reached 1 of the 2") != NULL);
     limit = 8 << 10;
