@@ -55,8 +55,9 @@ void driver_bury(struct driver *driver, node_id id)
 
 void driver_terminate(struct driver *driver, node_id id)
 {
-    driver->operations->terminate(driver, id);
+    /* In this order: a late SIGCONT cancels the stop that LeakSanitizer awaits at exit. */
     driver->operations->resume(driver, id);
+    driver->operations->terminate(driver, id);
 }
 
 void driver_post_faults(struct driver *driver)

@@ -69,8 +69,11 @@ static void stop_leavers(struct driver *driver)
 {
     struct node_set leavers = plan_leavers(&driver->view.plan);
     NODE_SET_FOREACH (id, &leavers) {
-        if (driver->view.nodes[id].state != NODE_DOWN) {
+        /* This is repeated until they are gone, so one that runs is not told to resume. */
+        if (driver->view.nodes[id].state == NODE_PAUSED) {
             driver_terminate(driver, id);
+        } else if (driver->view.nodes[id].state == NODE_UP) {
+            driver->operations->terminate(driver, id);
         }
     }
 }
