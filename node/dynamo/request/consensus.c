@@ -147,12 +147,11 @@ static void free_queue(struct dynamo *dynamo, struct queue *queue)
     free(queue);
 }
 
-static void answer(struct queue *queue, struct forwarded *command,
-                   const struct quorum_outcome *outcome, struct slice bytes)
+static struct forwarded *take(struct queue *queue, struct forwarded *command)
 {
     TAILQ_REMOVE(&queue->commands, command, link);
     queue->count--;
-    forward_answer(queue->dynamo, command, outcome, bytes);
+    return command;
 }
 
 static void end_round(struct dynamo *dynamo, struct queue *queue, int64_t wait_ns)
@@ -170,8 +169,7 @@ static void give_up(struct dynamo *dynamo, struct queue *queue, struct quorum_ou
                     node_id winner)
 {
     for (struct forwarded *command; (command = TAILQ_FIRST(&queue->commands)) != NULL;) {
-        TAILQ_REMOVE(&queue->commands, command, link);
-        forward_refer(dynamo, command, outcome, winner);
+        forward_refer(dynamo, take(queue, command), outcome, winner);
     }
     free_queue(dynamo, queue);
 }
@@ -210,7 +208,8 @@ static void on_accepted(struct dynamo *dynamo, const struct write_request *reque
     }
     struct reader answers = codec_reader(buffer_slice(&queue->answers));
     for (size_t i = 0; i < queue->batch; i++) {
-        answer(queue, TAILQ_FIRST(&queue->commands), &outcome->quorum, codec_get_bytes(&answers));
+        forward_answer(dynamo, take(queue, TAILQ_FIRST(&queue->commands)), &outcome->quorum,
+                       codec_get_bytes(&answers));
     }
     REQUIRE(codec_finished(&answers));
     queue->preemptions = 0;
@@ -300,12 +299,16 @@ static void drop_abandoned(struct dynamo *dynamo, struct queue *queue)
          command = next) {
         next = TAILQ_NEXT(command, link);
         struct span over = attempts_over(dynamo, command->id.node);
-        if (wire_is_too_old(dynamo, command->generation) ||
-            queue->began_ns >= congestion_deadline_ns(dynamo, command->asked.deadline_ns) ||
+        if (queue->began_ns >= congestion_deadline_ns(dynamo, command->asked.deadline_ns) ||
             (command->id.sequence >= over.first && command->id.sequence <= over.last)) {
             queue->batch -= place < queue->batch;
-            answer(queue, command, &(struct quorum_outcome){.verdict = QUORUM_FAILED},
-                   slice_of(NULL, 0));
+            forward_answer(dynamo, take(queue, command),
+                           &(struct quorum_outcome){.verdict = QUORUM_FAILED}, slice_of(NULL, 0));
+        } else if (wire_is_too_old(dynamo, command->generation)) {
+            /* An origin that had just started may know a later generation by now. */
+            queue->batch -= place < queue->batch;
+            forward_refer(dynamo, take(queue, command), (struct quorum_outcome){0},
+                          dynamo->env->self);
         } else {
             place++;
         }
