@@ -45,9 +45,7 @@ static struct interval place(const struct judge *judge, const struct operation *
     int64_t limit_ms = DURATION_MAX / MILLISECOND;
     int64_t left_ns = MAX(MIN(time_ms, limit_ms), -limit_ms) * MILLISECOND;
     struct interval time = operation->time;
-    /* A strict EXPIRE counts from when a replica runs it, which may be after it has failed. */
-    if (operation->reply == REPLY_UNKNOWN ||
-        (operation->reply == REPLY_ERROR && operation_verb(operation) == VERB_EXPIRE)) {
+    if (operation_may_begin_late(judge->history, operation)) {
         time.end_ns = DURATION_MAX;
     }
     int64_t error_ns = clock_error_ns(judge, time);

@@ -11,21 +11,12 @@ struct access *key_writer(const struct key *key, const char *value)
     return writer != NULL ? *writer : NULL;
 }
 
-/* Even if they fail, a sloppy EXPIRE has read and a flush has its stamp before it answers. A strict
- * EXPIRE is run by a replica, which may get it after it has failed. */
-static bool may_begin_late(const struct key *key, const struct access *mutation)
-{
-    const struct history *history = key->judge->history;
-    enum reply_kind reply = mutation->operation->reply;
-    return reply == REPLY_UNKNOWN ||
-           (reply == REPLY_ERROR && mutation->verb == VERB_EXPIRE &&
-            (history->cluster.strict || history_meets_strict_interval(history, mutation->time)));
-}
-
 static int64_t reach_ns(const struct key *key, const struct access *mutation)
 {
     if (mutation->verb == VERB_EXPIRE || (mutation->verb == VERB_FLUSH && !key->skewed)) {
-        return may_begin_late(key, mutation) ? NEVER : mutation->time.end_ns;
+        return operation_may_begin_late(key->judge->history, mutation->operation)
+                   ? NEVER
+                   : mutation->time.end_ns;
     }
     return mutation->known_ns[key->skewed ? HORIZON_STRICT : HORIZON_ACKNOWLEDGED];
 }
@@ -77,7 +68,7 @@ static void add_mutation(struct key *key, struct access *mutation)
     }
     if (mutation->verb != VERB_EXPIRE) {
         ARENA_PUSH(&key->arena, &key->mutations, mutation);
-    } else if (may_begin_late(key, mutation)) {
+    } else if (operation_may_begin_late(key->judge->history, operation)) {
         ARENA_PUSH(&key->arena, &key->unanswered_expiries, mutation);
     } else if (operation->reply == REPLY_ERROR || operation->number == 1) {
         ARENA_PUSH(&key->arena, &key->expiries, mutation);

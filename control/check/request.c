@@ -498,6 +498,13 @@ enum verb operation_verb(const struct operation *operation)
     return shape != NULL ? shape->verb : VERB_OTHER;
 }
 
+bool operation_may_begin_late(const struct history *history, const struct operation *operation)
+{
+    return operation->reply == REPLY_UNKNOWN ||
+           (operation->reply == REPLY_ERROR && operation_verb(operation) == VERB_EXPIRE &&
+            (history->cluster.strict || history_meets_strict_interval(history, operation->time)));
+}
+
 bool operation_is_read(const struct operation *operation)
 {
     enum verb verb = operation_verb(operation);

@@ -96,6 +96,11 @@ bool operation_next_queued(const struct operation *exec, struct queue *queue,
 /* By its name alone. VERB_OTHER for an unknown command. */
 enum verb operation_verb(const struct operation *operation);
 
+/* Whether it may first be run after its end. Even if they fail, a sloppy EXPIRE has read and a
+ * flush has its stamp before it answers. A strict EXPIRE is run by a replica, which may get it
+ * later. */
+bool operation_may_begin_late(const struct history *history, const struct operation *operation);
+
 /* Of keys that it names. A PEEK is not one, as it asks no quorum. */
 bool operation_is_read(const struct operation *operation);
 bool operation_is_write(const struct operation *operation);
