@@ -11,7 +11,7 @@ enum {
 
 /* One node counts each arc of the overlay. */
 struct tally {
-    node_id counter; /* or NODE_NONE, if no old replica runs */
+    node_id counter; /* or NODE_NONE, if no old replica answers */
     struct mover_traffic held;
 };
 
@@ -65,6 +65,26 @@ static void seek(struct preview *preview, size_t index)
     preview->position = 0;
 }
 
+static void begin_counting(struct preview *preview, const struct cluster_state *cluster)
+{
+    struct node_set in_sync = preview->sources;
+    NODE_SET_FOREACH (id, &preview->sources) {
+        if (!cluster->nodes[id].report.store.is_in_sync) {
+            node_set_remove(&in_sync, id);
+        }
+    }
+    size_t count = ring_arc_count(preview->plan.overlay);
+    free(preview->tallies);
+    preview->tallies = memory_zeroed(count, sizeof *preview->tallies);
+    for (size_t index = 0; index < count; index++) {
+        node_id counter = plan_source(&preview->plan, index, &in_sync);
+        preview->tallies[index].counter =
+            counter != NODE_NONE ? counter : plan_source(&preview->plan, index, &preview->sources);
+    }
+    preview->counter = node_set_next(&preview->sources, NODE_NONE);
+    seek(preview, 0);
+}
+
 void preview_begin(struct action *action, const struct plan *plan)
 {
     const struct cluster_state *cluster = &action->driver->cluster;
@@ -79,21 +99,7 @@ void preview_begin(struct action *action, const struct plan *plan)
 
     preview->absorbs = cluster->plan.next != NULL;
     preview->sources = cluster_serving_nodes(cluster);
-    struct node_set in_sync = preview->sources;
-    NODE_SET_FOREACH (id, &preview->sources) {
-        if (!cluster->nodes[id].report.store.is_in_sync) {
-            node_set_remove(&in_sync, id);
-        }
-    }
-    size_t count = ring_arc_count(preview->plan.overlay);
-    preview->tallies = memory_zeroed(count, sizeof *preview->tallies);
-    for (size_t index = 0; index < count; index++) {
-        node_id counter = plan_source(&preview->plan, index, &in_sync);
-        preview->tallies[index].counter =
-            counter != NODE_NONE ? counter : plan_source(&preview->plan, index, &preview->sources);
-    }
-    preview->counter = node_set_next(&preview->sources, NODE_NONE);
-    seek(preview, 0);
+    begin_counting(preview, cluster);
 
     free(action->state);
     action->state = preview;
@@ -222,7 +228,7 @@ static void report(struct action *action, const struct preview *preview)
         action_say(action, "that includes all of the change under way");
     }
     if (uncounted > 0) {
-        action_say(action, "%.1f%% of the ring has no running replica, and was not counted",
+        action_say(action, "%.1f%% of the ring has no replica that answers, and was not counted",
                    100 * uncounted);
     }
     json_t *whole = describe_traffic(moved);
@@ -253,11 +259,10 @@ bool step_preview(struct action *action)
         if (!is_over) {
             return false;
         }
+        /* It may have died or left. Other replicas hold the same keys. */
         if (!preview->has_answer) {
-            json_decref(action->result.report);
-            action->result.report = NULL;
-            return action_fail(action, "node %u did not count its keys; try again",
-                               preview->counter);
+            node_set_remove(&preview->sources, node_set_highest(&asked));
+            begin_counting(preview, &action->driver->cluster);
         }
     }
     report(action, preview);
