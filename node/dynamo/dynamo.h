@@ -73,7 +73,8 @@ struct dynamo_strictness {
 
 struct dynamo_request {
     struct slice key;
-    unsigned quorum; /* from 1 to the number of replicas, or 0 for the cluster's R or W */
+    int64_t began_ns; /* now, or a moment ago */
+    unsigned quorum;  /* from 1 to the number of replicas, or 0 for the cluster's R or W */
     struct dynamo_strictness strictness;
     size_t read_bytes_max; /* the largest record that it may fetch, or 0 for any */
     dynamo_done *done;

@@ -18,12 +18,17 @@
 #include "node/dynamo/request/scan.h"
 #include "node/dynamo/request/write.h"
 
+/* The positions of keys that the next messages are about. More would not stay cached. */
+struct foreseen {
+    size_t count;
+    uint64_t positions[256];
+};
+
 struct inbox {
+    struct foreseen reads;
+    struct foreseen changes;
     uint32_t incarnations[NODE_ID_MAX + 1];
     uint64_t recovered; /* the store's latest change when it opened */
-    /* The positions of the keys that the next messages are about. More would not stay cached. */
-    uint64_t foreseen[256];
-    size_t foreseen_count;
 };
 
 /* The type, its name, its handler, and whether it holds versions and so can be too old. */
@@ -60,23 +65,24 @@ struct inbox {
 
 void dynamo_foresee(struct dynamo *dynamo, struct slice message)
 {
-    struct inbox *inbox = dynamo->inbox;
-    if (inbox->foreseen_count < COUNT_OF(inbox->foreseen)) {
-        inbox->foreseen_count +=
-            wire_peek_position(message, &inbox->foreseen[inbox->foreseen_count]);
+    struct foreseen *keys =
+        message.data[0] == WIRE_READ ? &dynamo->inbox->reads : &dynamo->inbox->changes;
+    if (keys->count < COUNT_OF(keys->positions)) {
+        keys->count += wire_peek_position(message, &keys->positions[keys->count]);
     }
 }
 
-static void prefetch_foreseen(struct dynamo *dynamo)
+static void prefetch_foreseen(struct dynamo *dynamo, struct foreseen *keys,
+                              void (*prefetch)(const struct store *store, const uint64_t *positions,
+                                               size_t count))
 {
-    struct inbox *inbox = dynamo->inbox;
-    if (inbox->foreseen_count > 1) {
-        for (size_t i = 0; i < inbox->foreseen_count; i++) {
-            __builtin_prefetch(ring_preference_list(dynamo->ring, inbox->foreseen[i]));
+    if (keys->count > 1) {
+        for (size_t i = 0; i < keys->count; i++) {
+            __builtin_prefetch(ring_preference_list(dynamo->ring, keys->positions[i]));
         }
-        store_prefetch(dynamo->store, STORE_KEYS, inbox->foreseen, inbox->foreseen_count);
+        prefetch(dynamo->store, keys->positions, keys->count);
     }
-    inbox->foreseen_count = 0;
+    keys->count = 0;
 }
 
 /* Every type has the same header, which is taken in first. */
@@ -91,7 +97,8 @@ static void receive(void *context, struct message *raw)
         MESSAGES(HANDLER)};
     struct dynamo *dynamo = context;
     struct dynamo_message message;
-    prefetch_foreseen(dynamo);
+    prefetch_foreseen(dynamo, &dynamo->inbox->reads, store_prefetch_reads);
+    prefetch_foreseen(dynamo, &dynamo->inbox->changes, store_prefetch);
     if (!wire_open(dynamo, raw, &message)) {
         return;
     }

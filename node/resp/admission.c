@@ -198,7 +198,7 @@ bool resp_admission_enter(struct resp_step *step)
     }
     weigh(step);
     struct resp_admission_queue *queue = step->admission.queue;
-    int64_t now_ns = env_now_ns(step->server->env);
+    int64_t now_ns = resp_work_ns(step->server);
     step->admission.since_ns = MIN(now_ns, step->admission.since_ns);
     step->began_ns = MIN(step->began_ns, step->admission.since_ns);
     if (is_doomed(step)) {

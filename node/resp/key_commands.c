@@ -38,6 +38,7 @@ struct dynamo_request resp_plain_request(struct resp_step *step, resp_describer 
     step->describe = describe;
     return (struct dynamo_request){
         .key = step->key,
+        .began_ns = resp_work_ns(step->server),
         .strictness = resp_plain_strictness(step->server),
         .read_bytes_max = MAX(2 * step->fetched_bytes, RESP_SMALL_BYTES_MAX),
         .done = on_done,

@@ -93,6 +93,7 @@ static struct slice work(struct resp_session *session, struct slice input)
     if (!median_is_ready(session->server->owner.median)) {
         return input;
     }
+    session->server->work_ns = NEVER;
     while (session->work_in_turn < WORK_IN_TURN_MAX) {
         if (!resp_pipeline_advance(session) &&
             (session->parked == NULL || !resp_intercept_resume(session))) {

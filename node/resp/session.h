@@ -28,6 +28,7 @@ struct resp_server {
     bool has_laggards;       /* some subscriber may be behind */
     struct timer *drained;   /* null unless it is draining */
     int64_t started_ns;
+    int64_t work_ns; /* see resp_work_ns; NEVER if it has not been read */
     uint32_t client_count;
     uint64_t connections_received;
     uint64_t commands_processed;
@@ -111,6 +112,15 @@ static inline bool resp_session_only_listens(const struct resp_session *session)
 static inline void resp_session_wake(struct resp_session *session)
 {
     env_defer(session->server->env, &session->serve_task);
+}
+
+/* One reading of the clock serves all the steps that a session starts in one go. */
+static inline int64_t resp_work_ns(struct resp_server *server)
+{
+    if (server->work_ns == NEVER) {
+        server->work_ns = env_now_ns(server->env);
+    }
+    return server->work_ns;
 }
 
 static inline size_t resp_session_backlog(const struct resp_session *session)

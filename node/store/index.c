@@ -174,16 +174,16 @@ static void add_entry(struct store_summary *sum, struct store_entry entry, uint6
 }
 
 /* A cell is seldom longer. */
-static void prefetch_cell(const struct index_node *leaf, size_t at)
+static void prefetch_cell(const struct cell *cell)
 {
-    prefetch(target_of(leaf, at), (size_t)3 * CACHE_LINE_BYTES);
+    prefetch(cell, (size_t)3 * CACHE_LINE_BYTES);
 }
 
 static void add_slots(const struct index *index, struct store_summary *sum,
                       const struct index_node *node, size_t first, size_t end, uint64_t sign)
 {
     for (size_t at = first; node->is_leaf && at < end; at++) {
-        prefetch_cell(node, at);
+        prefetch_cell(target_of(node, at));
     }
     for (size_t at = first; at < end; at++) {
         if (node->is_leaf) {
@@ -390,15 +390,37 @@ static struct index_node *seek(struct index *index, uint64_t position)
     return index->path.nodes[index->path.depth - 1];
 }
 
-bool index_find(struct index *index, struct store_key key, struct store_entry *entry)
+static const struct cell *find_cell(struct index *index, struct store_key key)
 {
     const struct index_node *leaf = index->root != NULL ? seek(index, key.position) : NULL;
     size_t at;
-    bool is_found = leaf != NULL && find_slot(index, leaf, key, &at);
-    if (is_found) {
-        *entry = (struct store_entry){key, cell_value(target_of(leaf, at)), 0};
+    return leaf != NULL && find_slot(index, leaf, key, &at) ? target_of(leaf, at) : NULL;
+}
+
+static bool show_cell(const struct cell *cell, struct store_key key, struct store_entry *entry)
+{
+    if (cell != NULL) {
+        *entry = (struct store_entry){key, cell_value(cell), 0};
     }
-    return is_found;
+    return cell != NULL;
+}
+
+bool index_find(struct index *index, struct store_key key, struct store_entry *entry)
+{
+    return show_cell(find_cell(index, key), key, entry);
+}
+
+bool index_read(struct index *index, struct store_key key, struct store_entry *entry)
+{
+    const struct cell *cell = cell_cache_find(&index->read, key.position);
+    struct cell_key room;
+    if (cell == NULL || !slice_equal(key.bytes, cell_key(&index->cells, cell, &room))) {
+        cell = find_cell(index, key);
+        if (cell != NULL) {
+            cell_cache_add(&index->read, key.position, cell, index->root->summary.entries);
+        }
+    }
+    return show_cell(cell, key, entry);
 }
 
 size_t index_replace(struct index *index, const struct store_entry *contents, bool file)
@@ -424,6 +446,9 @@ size_t index_replace(struct index *index, const struct store_entry *contents, bo
     }
     for (unsigned level = 0; level < index->path.depth; level++) {
         add_summary(&index->path.nodes[level]->summary, &difference, 1);
+    }
+    if (old != NULL && cell != old) {
+        cell_cache_forget(&index->read, contents->key.position);
     }
     if (old != NULL && cell != NULL) {
         retarget(leaf, at, cell);
@@ -500,7 +525,7 @@ static void prefetch_group(const struct index_node *root, const uint64_t *positi
     for (size_t i = 0; i < count; i++) {
         size_t end = count_up_to(nodes[i], positions[i]);
         if (end > 0 && nodes[i]->slots[end - 1].position == positions[i]) {
-            prefetch_cell(nodes[i], end - 1);
+            prefetch_cell(target_of(nodes[i], end - 1));
         }
     }
 }
@@ -509,6 +534,27 @@ void index_prefetch(const struct index *index, const uint64_t *positions, size_t
 {
     for (size_t done = 0; index->root != NULL && done < count; done += PREFETCH_GROUP) {
         prefetch_group(index->root, positions + done, MIN(count - done, PREFETCH_GROUP));
+    }
+}
+
+void index_prefetch_reads(const struct index *index, const uint64_t *positions, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        cell_cache_prefetch(&index->read, positions[i]);
+    }
+    uint64_t uncached[PREFETCH_GROUP];
+    size_t uncached_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct cell *cell = cell_cache_find(&index->read, positions[i]);
+        if (cell != NULL) {
+            prefetch_cell(cell);
+        } else {
+            uncached[uncached_count++] = positions[i];
+        }
+        if (uncached_count == PREFETCH_GROUP || i + 1 == count) {
+            index_prefetch(index, uncached, uncached_count);
+            uncached_count = 0;
+        }
     }
 }
 
@@ -529,7 +575,7 @@ static bool walk_leaf(struct index *index, const struct index_node *leaf,
     for (size_t at = first, fetched = first; at < end; at++) {
         /* Many walks want only their first entry. */
         while (fetched < MIN(at + (at > first ? PREFETCH_GROUP : 1), end)) {
-            prefetch_cell(leaf, fetched++);
+            prefetch_cell(target_of(leaf, fetched++));
         }
         struct cell *cell = target_of(leaf, at);
         if (walk->marks != 0 && (cell_value(cell).data[0] & walk->marks) == 0) {
@@ -609,5 +655,6 @@ void index_free(struct index *index)
     free(index->cuts);
     index->cuts = NULL;
     index->cut_count = 0;
+    cell_cache_free(&index->read);
     cells_free(&index->cells);
 }

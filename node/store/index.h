@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "node/store/cell.h"
+#include "node/store/cell_cache.h"
 
 enum {
     INDEX_DEPTH_MAX = 12
@@ -14,6 +14,7 @@ enum {
 struct index {
     struct index_node *root;
     struct cells cells;
+    struct cell_cache read;
     struct cell_key visited; /* the key that a walk showed last, if it is numbered */
     struct index_cut *cuts;  /* null until a part of the index is summarized */
     size_t cut_count;        /* a power of two */
@@ -37,9 +38,11 @@ struct index_walk {
 
 /* As in store.h. */
 bool index_find(struct index *index, struct store_key key, struct store_entry *entry);
+bool index_read(struct index *index, struct store_key key, struct store_entry *entry);
 bool index_walk(struct index *index, const struct index_walk *walk);
 struct store_summary index_summarize(struct index *index, struct store_range range);
 void index_prefetch(const struct index *index, const uint64_t *positions, size_t count);
+void index_prefetch_reads(const struct index *index, const uint64_t *positions, size_t count);
 
 /* Copies the contents, or if their value is empty removes the key. Returns the size of the value
  * that was there, or 0. */

@@ -81,9 +81,12 @@ bool store_may_have_rolled_back(const struct store *store);
 /* It leaves the digest 0. */
 bool store_get(const struct store *store, enum store_space space, struct store_key key,
                struct store_entry *entry);
-/* Changes nothing, and makes getting the keys at these positions quicker than one by one. */
-void store_prefetch(const struct store *store, enum store_space space, const uint64_t *positions,
-                    size_t count);
+/* The same for a key of STORE_KEYS that no change is about to follow. It is quicker the next time.
+ */
+bool store_read(const struct store *store, struct store_key key, struct store_entry *entry);
+/* These change nothing, and make getting or reading several such keys quicker than one by one. */
+void store_prefetch(const struct store *store, const uint64_t *positions, size_t count);
+void store_prefetch_reads(const struct store *store, const uint64_t *positions, size_t count);
 /* Both copy their arguments, which may point into the store. They always change memory, so check
  * `store_failure` first. Removing an absent key is no change. */
 void store_put(struct store *store, enum store_space space, struct store_key key,

@@ -58,10 +58,14 @@ static struct model *create_model(uint64_t seed, uint64_t run_length)
 static void check_lookup(struct model *model, struct model_entry *entry)
 {
     struct store_entry found;
-    store_prefetch(model->store, STORE_KEYS, (uint64_t[]){0, entry->position, UINT64_MAX}, 3);
+    struct store_entry read;
+    store_prefetch(model->store, (uint64_t[]){0, entry->position, UINT64_MAX}, 3);
+    store_prefetch_reads(model->store, (uint64_t[]){0, entry->position, UINT64_MAX}, 3);
+    CHECK_EQUAL(store_read(model->store, key_of(entry), &read), entry->present);
     CHECK_EQUAL(store_get(model->store, STORE_KEYS, key_of(entry), &found), entry->present);
     if (entry->present) {
         CHECK_BYTES(found.value, slice_of(entry->value, sizeof entry->value));
+        CHECK(read.value.data == found.value.data);
         entry->digest = log_entry_digest(found.key.bytes, found.value);
     }
 }

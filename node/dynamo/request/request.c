@@ -118,7 +118,7 @@ static void answer_versions(struct dynamo *dynamo, const struct read_request *re
 static struct key_request begin(struct dynamo *dynamo, const struct dynamo_request *request)
 {
     struct key_request asked = {*request, locate(request->key),
-                                env_now_ns(dynamo->env) + DYNAMO_DEADLINE_NS};
+                                request->began_ns + DYNAMO_DEADLINE_NS};
     asked.client.quorum = request->quorum != 0 ? request->quorum : dynamo->options.write_quorum;
     return asked;
 }
