@@ -11,6 +11,7 @@ enum {
     /* In place of a size: the rest of this lap is unused. */
     PADDING = SIZE_MASK,
     PREFETCHED_BYTES = 1024,
+    PREFETCHED_ROOM_BYTES = 256,
     /* Before this offset any message fits without wrapping, and rewinding would save nothing. */
     REWIND_OFFSET = SPSC_CAPACITY_MIN - SPSC_MESSAGE_BYTES_MAX,
 };
@@ -69,9 +70,7 @@ bool spsc_put(struct spsc_writer *writer, uint64_t tag, struct slice message)
 {
     REQUIRE(message.size > 0 && message.size <= SPSC_MESSAGE_BYTES_MAX);
     size_t mask = writer->capacity - 1;
-    bool starts_batch =
-        writer->tail == atomic_load_explicit(&writer->queue->tail, memory_order_relaxed);
-    if (starts_batch && (writer->tail & mask) >= REWIND_OFFSET) {
+    if (!writer->has_unpublished && (writer->tail & mask) >= REWIND_OFFSET) {
         rewind_if_empty(writer);
     }
 
@@ -91,12 +90,19 @@ bool spsc_put(struct spsc_writer *writer, uint64_t tag, struct slice message)
     put_header(writer, tag << SIZE_BITS | message.size);
     memcpy(writer->queue->data + (start & mask) + HEADER_BYTES, message.data, message.size);
     writer->tail = end;
+    writer->has_unpublished = true;
+    /* The reader has had the lines that the next message will take. */
+    for (uint64_t at = end + CACHE_LINE_BYTES; at < end + PREFETCHED_ROOM_BYTES;
+         at += CACHE_LINE_BYTES) {
+        __builtin_prefetch(writer->queue->data + (at & mask), 1);
+    }
     return true;
 }
 
 void spsc_publish(struct spsc_writer *writer)
 {
     atomic_store_explicit(&writer->queue->tail, writer->tail, memory_order_release);
+    writer->has_unpublished = false;
 }
 
 bool spsc_was_read(struct spsc_writer *writer, uint64_t position)

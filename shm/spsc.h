@@ -35,6 +35,7 @@ struct spsc_writer {
     size_t capacity;
     uint64_t tail;
     uint64_t known_head;
+    bool has_unpublished;
 };
 
 struct spsc_writer spsc_writer(struct spsc *queue, size_t capacity);
