@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/memory.h"
+#include "base/minmax.h"
 
 #include <string.h>
-#include <sys/param.h> /* MIN, MAX */
 
 #define COUNT_OF(fixed_array) (sizeof(fixed_array) / sizeof((fixed_array)[0]))
 

@@ -1,7 +1,7 @@
 /* A bucket is a floating-point number: a shift, and the leading bits of what is left. */
 #include "base/histogram.h"
 
-#include <sys/param.h>
+#include "base/minmax.h"
 
 static unsigned bucket_of(int64_t latency, unsigned precision_bits, unsigned bucket_count)
 {

@@ -142,7 +142,7 @@ static node_id any_node_but(struct picker *picker, node_id one, node_id another)
 static node_id some_node(struct picker *picker)
 {
     uint64_t choice = random_below(&picker->random, 4);
-    return choice < 2    ? MIN(picker->moment.request->node, picker->node_count)
+    return choice < 2    ? (node_id)MIN(picker->moment.request->node, picker->node_count)
            : choice == 2 ? picker->node_count
                          : any_node_but(picker, NODE_NONE, NODE_NONE);
 }

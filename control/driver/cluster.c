@@ -200,7 +200,7 @@ node_id cluster_true_leader(const struct cluster_state *cluster)
         if (cluster_is_fit(cluster, id)) {
             return id;
         }
-        unfit = MAX(unfit, id);
+        unfit = (node_id)MAX(unfit, id);
     }
     return unfit;
 }

@@ -121,7 +121,7 @@ static bool add_event(struct reading *reading, struct slice line)
     ARRAY_PUSH(&reading->origins[event.node],
                (struct origin){serial, (uint32_t)trace->events.count});
     ARRAY_PUSH(&trace->events, event);
-    trace->highest_node = MAX(trace->highest_node, event.node);
+    trace->highest_node = (node_id)MAX(trace->highest_node, event.node);
     return true;
 }
 

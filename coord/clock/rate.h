@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/duration.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 #define RATE_PPM INT64_C(1000)
 #define RATE_ONE INT64_C(1000000000)

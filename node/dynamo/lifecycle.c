@@ -236,6 +236,7 @@ void dynamo_verify(const struct dynamo *dynamo)
 {
     const struct notes *notes = &dynamo->notes;
     REQUIRE(dynamo->clock.highest >= MAX(notes->flush_stamp, notes->collected_stamp));
+    REQUIRE(dynamo->clock.lead_us <= HYBRID_LEAD_MAX_US);
     REQUIRE(dynamo->read_ring == plan_read_ring(dynamo->plan));
     REQUIRE(notes->holding_serial == plan_holding_serial(dynamo->plan));
     store_verify(dynamo->store);

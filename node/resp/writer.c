@@ -1,7 +1,8 @@
 #include "node/resp/writer.h"
 
+#include "base/minmax.h"
+
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     HEADER_BYTES_MAX = sizeof "$-9223372036854775808\r\n"
@@ -49,7 +50,7 @@ void resp_write_verror(struct resp_writer *out, const char *format, va_list argu
     buffer_append_text(&out->bytes, "-");
     buffer_vprintf(&out->bytes, format, arguments);
     for (size_t i = start; i < out->bytes.size; i++) {
-        out->bytes.data[i] = MAX(out->bytes.data[i], ' ');
+        out->bytes.data[i] = (uint8_t)MAX(out->bytes.data[i], ' ');
     }
     buffer_append_text(&out->bytes, "\r\n");
 }

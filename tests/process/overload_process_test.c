@@ -1,8 +1,9 @@
 /* Real processes with too much work, and with no room to write. */
 #include "tests/support/cluster.h"
 
+#include "base/minmax.h"
+
 #include <errno.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 
 TEST(the_overload_benchmark_loses_no_request_of_either_size)

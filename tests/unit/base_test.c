@@ -8,6 +8,15 @@
 
 #include <malloc.h>
 
+/* Or `a - MIN(a, clock())` could be negative. */
+TEST(min_and_max_evaluate_each_operand_once)
+{
+    int reading = 5;
+    CHECK_EQUAL(MIN(reading++, 5 + 1), 5);
+    CHECK_EQUAL(MAX(0, MIN(9, reading++)), 6);
+    CHECK_EQUAL(reading, 7);
+}
+
 TEST(varints_round_trip_and_a_cut_one_fails)
 {
     for (unsigned bits = 0; bits < 64; bits++) {

@@ -408,7 +408,7 @@ struct forwarded *forward_take(struct dynamo *dynamo, struct dynamo_message *mes
         message->type == WIRE_COMMAND && head.attempt > 0 ? find(dynamo, message) : NULL;
     if (earlier != NULL) {
         env_reach(dynamo->env, RARE_RETRY_JOINED);
-        earlier->attempt = MAX(earlier->attempt, head.attempt);
+        earlier->attempt = (uint8_t)MAX(earlier->attempt, head.attempt);
         earlier->has_moved |= head.has_moved;
         return NULL;
     }
