@@ -225,9 +225,10 @@ struct dynamo_listing {
 
 typedef void dynamo_listing_done(void *context, const struct dynamo_listing *listing);
 
-/* SCAN: about `wanted` keys, perhaps none. A key that lives through a scan is listed once. */
-void dynamo_scan(struct dynamo *dynamo, uint64_t cursor, uint64_t wanted, dynamo_listing_done *done,
-                 void *context);
+/* SCAN: those of about `wanted` keys that match a glob, which is no longer than a key may be. A key
+ * that lives through a scan is listed once. */
+void dynamo_scan(struct dynamo *dynamo, uint64_t cursor, uint64_t wanted, struct slice pattern,
+                 dynamo_listing_done *done, void *context);
 /* DBSIZE */
 void dynamo_count(struct dynamo *dynamo, dynamo_listing_done *done, void *context);
 /* FLUSHALL: needs every member. */

@@ -1,7 +1,7 @@
 #include "node/resp/channels.h"
 
+#include "base/glob.h"
 #include "node/resp/command.h"
-#include "node/resp/glob.h"
 
 /* Publishers wait for a subscriber that is behind, but only while it reads, and not for ever. */
 #define LAG_SILENCE_NS (500 * MILLISECOND)
@@ -18,7 +18,7 @@ enum {
 
 struct topic {
     struct table_entry by_name;
-    struct resp_glob *glob; /* null for a channel */
+    struct glob *glob; /* null for a channel */
     TAILQ_HEAD(, subscription) subscriptions;
     uint64_t count;
     uint8_t name[];
@@ -45,7 +45,7 @@ static void join(struct resp_session *session, enum resp_topic_kind kind, struct
     struct topic *topic = topic_of(table_find(topics, name));
     if (topic == NULL) {
         topic = memory_zeroed(1, sizeof *topic + name.size);
-        topic->glob = kind == RESP_TOPIC_PATTERN ? resp_glob_create(name) : NULL;
+        topic->glob = kind == RESP_TOPIC_PATTERN ? glob_create(name) : NULL;
         TAILQ_INIT(&topic->subscriptions);
         table_add(topics, &topic->by_name, slice_copy_to(topic->name, name));
     }
@@ -100,7 +100,7 @@ static struct topic *next_topic(struct resp_server *server, struct slice channel
     }
     entry = last != NULL && last->glob != NULL ? last->by_name.newer
                                                : tables[RESP_TOPIC_PATTERN].oldest;
-    while (entry != NULL && !resp_glob_matches(topic_of(entry)->glob, channel)) {
+    while (entry != NULL && !glob_matches(topic_of(entry)->glob, channel)) {
         entry = entry->newer;
     }
     return topic_of(entry);
@@ -340,12 +340,12 @@ void resp_topics_answer(struct resp_server *server, struct reader *question, str
         }
         return;
     }
-    struct resp_glob *glob =
+    struct glob *glob =
         question->rest.size > 0
-            ? resp_glob_create(slice_prefix(codec_get_bytes(question), ORDER_CHANNEL_BYTES_MAX))
+            ? glob_create(slice_prefix(codec_get_bytes(question), ORDER_CHANNEL_BYTES_MAX))
             : NULL;
     for (struct table_entry *each = topics->oldest; each != NULL; each = each->newer) {
-        put_topic(answer, glob == NULL || resp_glob_matches(glob, each->key) ? each : NULL);
+        put_topic(answer, glob == NULL || glob_matches(glob, each->key) ? each : NULL);
     }
     free(glob);
 }

@@ -1,7 +1,7 @@
 #include "node/resp/intercept.h"
 
+#include "base/glob.h"
 #include "node/resp/command.h"
-#include "node/resp/glob.h"
 
 enum {
     SHOWN_BYTES_MAX = 64
@@ -137,12 +137,12 @@ static bool fits(const struct client_rule *rule, const struct resp_step *step,
     if (!rule->has_key) {
         return true;
     }
-    struct resp_glob *glob = resp_glob_create(slice_of_text(rule->key));
+    struct glob *glob = glob_create(slice_of_text(rule->key));
     const struct buffer *queued = &step->session->interception.transaction_key;
     bool has_key = strcmp(rule->command, "exec") == 0 && queued->size > 0 &&
-                   resp_glob_matches(glob, buffer_slice(queued));
+                   glob_matches(glob, buffer_slice(queued));
     for (size_t i = 0; i < keys.count && !has_key; i++) {
-        has_key = resp_glob_matches(glob, keys.first[i * keys.stride]);
+        has_key = glob_matches(glob, keys.first[i * keys.stride]);
     }
     free(glob);
     return has_key;

@@ -1,6 +1,5 @@
 /* The commands over all the keys of the cluster. Each is a barrier in its pipeline. */
 #include "node/resp/command.h"
-#include "node/resp/glob.h"
 
 enum {
     SCAN_COUNT_DEFAULT = 10,
@@ -11,8 +10,8 @@ enum {
 struct scan {
     uint64_t cursor;
     int64_t count;
-    const struct slice *pattern; /* may be null */
-    bool wants_other_type;       /* than string, so that no key will do */
+    struct slice pattern;
+    bool wants_other_type; /* than string, so that no key will do */
 };
 
 /* Redis is laxer with a cursor than with other numbers: it may be empty, signed or zero-padded. */
@@ -36,7 +35,7 @@ static bool read_scan_option(struct resp_step *step, size_t index, struct scan *
 {
     struct slice name = index + 1 < step->count ? step->arguments[index] : slice_of_text("");
     if (resp_word_is(name, "match")) {
-        scan->pattern = &step->arguments[index + 1];
+        scan->pattern = step->arguments[index + 1];
     } else if (resp_word_is(name, "type")) {
         scan->wants_other_type = !resp_word_is(step->arguments[index + 1], "string");
     } else if (resp_word_is(name, "count")) {
@@ -56,29 +55,26 @@ static bool is_keys(const struct resp_step *step)
 
 static bool read_scan(struct resp_step *step, struct scan *scan)
 {
-    *scan = is_keys(step) ? (struct scan){.count = INT64_MAX, .pattern = &step->arguments[1]}
-                          : (struct scan){.count = SCAN_COUNT_DEFAULT};
+    *scan = is_keys(step)
+                ? (struct scan){.count = INT64_MAX, .pattern = step->arguments[1]}
+                : (struct scan){.count = SCAN_COUNT_DEFAULT, .pattern = slice_of_text("*")};
     bool valid = is_keys(step) || read_cursor(step, &scan->cursor);
     for (size_t index = 2; valid && index < step->count; index += 2) {
         valid = read_scan_option(step, index, scan);
     }
-    return valid && (scan->pattern == NULL || scan->pattern->size <= DYNAMO_KEY_BYTES_MAX ||
+    return valid && (scan->pattern.size <= DYNAMO_KEY_BYTES_MAX ||
                      resp_refuse(step, "ERR pattern too large: the limit is 64 KiB"));
 }
 
-/* Adds the page's matching keys to the reply, which as yet has no header. */
-static void list_matches(struct resp_step *step, const struct dynamo_listing *page)
+/* Adds the page's keys to the reply, which as yet has no header. */
+static void list_keys(struct resp_step *step, const struct dynamo_listing *page)
 {
     struct scan scan;
     read_scan(step, &scan);
-    struct resp_glob *glob = scan.pattern != NULL ? resp_glob_create(*scan.pattern) : NULL;
     for (size_t i = 0; i < page->count && !scan.wants_other_type; i++) {
-        if (glob == NULL || resp_glob_matches(glob, page->keys[i])) {
-            resp_write_bulk(&step->reply, page->keys[i]);
-            step->listed_count++;
-        }
+        resp_write_bulk(&step->reply, page->keys[i]);
+        step->listed_count++;
     }
-    free(glob);
 }
 
 static void write_cursor(struct resp_writer *out, size_t cursor)
@@ -94,11 +90,12 @@ static void page_done(void *context, const struct dynamo_listing *page)
         resp_step_fail(step, page->error);
         return;
     }
-    list_matches(step, page);
+    list_keys(step, page);
     if (is_keys(step) && step->reply.bytes.size > KEYS_REPLY_BYTES_MAX) {
         resp_step_fail(step, "ERR too many keys: the limit is 64 MiB in a reply to KEYS; use SCAN");
     } else if (is_keys(step) && page->cursor != 0 && step->session->client != NULL) {
-        dynamo_scan(step->server->dynamo, page->cursor, INT64_MAX, page_done, step);
+        dynamo_scan(step->server->dynamo, page->cursor, INT64_MAX, step->arguments[1], page_done,
+                    step);
     } else {
         resp_write_header_first(&step->reply, resp_write_array, step->listed_count);
         if (!is_keys(step)) {
@@ -112,7 +109,8 @@ static void run_scan(struct resp_step *step)
 {
     struct scan scan;
     if (read_scan(step, &scan)) {
-        dynamo_scan(step->server->dynamo, scan.cursor, (uint64_t)scan.count, page_done, step);
+        dynamo_scan(step->server->dynamo, scan.cursor, (uint64_t)scan.count, scan.pattern,
+                    page_done, step);
     }
 }
 

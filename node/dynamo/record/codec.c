@@ -281,7 +281,7 @@ static void put_promise(struct buffer *out, const struct record *record)
     codec_put_varint(out, record->latest - accepted->result);
     put_dot(out, accepted->value);
     codec_put_varint(out, accepted->plain_through);
-    codec_put_varint(out, accepted->dotted_through);
+    codec_put_varint(out, accepted->sloppy_through);
     codec_put_bytes(out, accepted->replies);
 }
 
@@ -293,7 +293,7 @@ static void get_promise(struct reader *in, struct record *record)
     accepted->result = get_stamp(in, record->latest);
     accepted->value = get_dot(in);
     accepted->plain_through = codec_get_varint(in);
-    accepted->dotted_through = codec_get_varint(in);
+    accepted->sloppy_through = codec_get_varint(in);
     accepted->replies = codec_get_bytes(in);
 }
 

@@ -22,7 +22,7 @@ void record_supersede(struct record *record, int64_t wall_ms, uint64_t least_sta
     accepted->result = record->latest;
     accepted->value = kept != NULL ? kept->id : (struct dot){0};
     accepted->plain_through = stamp;
-    accepted->dotted_through = MAX(accepted->dotted_through, hidden_through);
+    accepted->sloppy_through = MAX(accepted->sloppy_through, hidden_through);
     /* A deadline long past ends just the DPUTs that were read, and goes if the proposal does. */
     for (size_t i = 0; kept == NULL && i < record->versions.count; i++) {
         struct version *version = &record->versions.items[i];

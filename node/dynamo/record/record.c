@@ -81,7 +81,8 @@ static void join_write_tombstones(struct record *record)
     size_t kept = 0;
     for (size_t i = 0; i < record->write_tombstones.count; i++) {
         if (kept > 0 && dot_compare(items[kept - 1].id, items[i].id) == 0) {
-            items[kept - 1].coordinator = MIN(items[kept - 1].coordinator, items[i].coordinator);
+            items[kept - 1].coordinator =
+                (node_id)MIN(items[kept - 1].coordinator, items[i].coordinator);
         } else {
             items[kept++] = items[i];
         }

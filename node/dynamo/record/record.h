@@ -83,7 +83,7 @@ struct proposal {
      * and those of SETs that were cut off.
      */
     uint64_t plain_through;
-    uint64_t dotted_through;
+    uint64_t sloppy_through;
     struct slice replies; /* to the commands that may be sent again */
 };
 
@@ -163,7 +163,7 @@ static inline bool version_is_superseded(const struct version *version,
                                          const struct proposal *proposal)
 {
     /* These may be asleep as hints, where no round can read them. */
-    if ((!version->plain || version->was_cut_off) && version->stamp <= proposal->dotted_through) {
+    if ((!version->plain || version->was_cut_off) && version->stamp <= proposal->sloppy_through) {
         return true;
     }
     return version->plain && version->stamp <= proposal->plain_through &&

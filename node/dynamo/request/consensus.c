@@ -433,7 +433,7 @@ static void on_promised(struct dynamo *dynamo, const struct read_request *read,
     /* As of the read, or of the latest version read: a later DPUT may follow a SET that this round
      * comes before. */
     if (draft.has_run_del) {
-        record->accepted.dotted_through = MAX(read->ballot, record->accepted.plain_through);
+        record->accepted.sloppy_through = MAX(read->ballot, record->accepted.plain_through);
     }
     record->accepted.ballot = read->ballot;
     record->accepted.replies = buffer_slice(&draft.replies);

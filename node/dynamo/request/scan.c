@@ -1,5 +1,6 @@
 #include "node/dynamo/request/scan.h"
 
+#include "base/glob.h"
 #include "node/dynamo/collection/flush.h"
 #include "node/dynamo/replica/gather.h"
 #include "node/dynamo/replica/replica.h"
@@ -24,6 +25,7 @@ struct scan {
     dynamo_listing_done *done;
     void *context;
     uint64_t wanted; /* keys in the one page of a scan; 0 for a count */
+    struct slice pattern;
     uint64_t count;
     struct store_total total;
     struct arc_count *arc_counts;
@@ -107,6 +109,7 @@ static void ask_for_page(struct dynamo *dynamo, struct scan *scan)
     struct buffer *out = prepare(dynamo, scan, WIRE_LIST);
     wire_put_range(out, range);
     codec_put_varint(out, MIN(limit, WALK_STEP_ENTRIES));
+    codec_put_bytes(out, scan->pattern);
     gather_ask(&scan->gather, &replicas, DYNAMO_DEADLINE_NS);
 }
 
@@ -337,14 +340,16 @@ static struct scan *begin(struct dynamo *dynamo, dynamo_listing_done *done, void
     struct scan *scan = gather_begin(dynamo, &kind);
     scan->done = done;
     scan->context = context;
+    scan->pattern = slice_of_text("*");
     return scan;
 }
 
-void dynamo_scan(struct dynamo *dynamo, uint64_t cursor, uint64_t wanted, dynamo_listing_done *done,
-                 void *context)
+void dynamo_scan(struct dynamo *dynamo, uint64_t cursor, uint64_t wanted, struct slice pattern,
+                 dynamo_listing_done *done, void *context)
 {
     struct scan *scan = begin(dynamo, done, context);
     scan->wanted = MIN(MAX(wanted, 1), UINT32_MAX);
+    scan->pattern = pattern;
     uint64_t first = MIN(cursor, UINT64_MAX >> WALK_ALIGNMENT_BITS) << WALK_ALIGNMENT_BITS;
     ARRAY_PUSH(&scan->ranges, (struct store_range){first, UINT64_MAX});
     ask_for_page(dynamo, scan);
@@ -360,6 +365,8 @@ void dynamo_count(struct dynamo *dynamo, dynamo_listing_done *done, void *contex
 
 struct page {
     struct dynamo *dynamo;
+    struct glob *pattern;
+    struct walk walk;
     struct buffer entries;
     struct buffer bare; /* the record in hand */
 };
@@ -367,6 +374,12 @@ struct page {
 static void list_without_values(void *context, const struct store_entry *entry)
 {
     struct page *page = context;
+    if (!glob_matches(page->pattern, entry->key.bytes)) {
+        /* It adds nothing to the page, but a long one took time. */
+        size_t cost = entry->key.bytes.size / (WALK_STEP_BYTES / WALK_STEP_ENTRIES);
+        page->walk.entries_left -= MIN(page->walk.entries_left, cost);
+        return;
+    }
     RECORD(record);
     replica_decode(page->dynamo, &record, entry->value);
     for (size_t i = 0; i < record.versions.count; i++) {
@@ -385,12 +398,14 @@ void scan_receive_list(struct dynamo *dynamo, struct dynamo_message *message)
 {
     struct store_range range = wire_get_range(&message->body);
     size_t limit = codec_get_bounded(&message->body, WALK_STEP_ENTRIES);
-    if (!codec_finished(&message->body)) {
+    struct slice pattern = codec_get_bytes(&message->body);
+    if (!codec_finished(&message->body) || pattern.size > DYNAMO_KEY_BYTES_MAX) {
         return;
     }
-    struct page page = {.dynamo = dynamo};
-    struct walk walk = {STORE_KEYS, 0, list_without_values, &page, limit, &page.entries};
-    bool finished = walk_step(dynamo->store, &walk, &range);
+    struct page page = {dynamo, glob_create(pattern),
+                        .walk = {STORE_KEYS, 0, list_without_values, &page, limit, &page.entries}};
+    bool finished = walk_step(dynamo->store, &page.walk, &range);
+    free(page.pattern);
     struct buffer *out = wire_begin(dynamo, WIRE_ANSWER, message->number);
     codec_put_varint(out, plan_read_serial(dynamo->plan));
     node_set_encode(out, &dynamo->notes.awaited);

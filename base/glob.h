@@ -7,8 +7,8 @@
 
 #include "base/slice.h"
 
-struct resp_glob;
+struct glob;
 
 /* It takes 32 bytes of memory for each byte of the pattern. Release it with `free`. */
-struct resp_glob *resp_glob_create(struct slice pattern);
-bool resp_glob_matches(struct resp_glob *glob, struct slice key);
+struct glob *glob_create(struct slice pattern);
+bool glob_matches(struct glob *glob, struct slice key);

@@ -2,7 +2,7 @@
  * The shift-and automaton. The pattern is a row of atoms, each of which takes one byte, with stars
  * between them. State i is "the first i atoms have matched", and all states are kept as bits.
  */
-#include "node/resp/glob.h"
+#include "base/glob.h"
 
 #include "base/array.h"
 
@@ -14,19 +14,19 @@ enum {
     ROW_COUNT,
 };
 
-struct resp_glob {
+struct glob {
     size_t atom_count;
     bool matches_empty;
     size_t row_words;
     uint64_t words[];
 };
 
-static uint64_t *row_of(struct resp_glob *glob, unsigned row)
+static uint64_t *row_of(struct glob *glob, unsigned row)
 {
     return &glob->words[row * glob->row_words];
 }
 
-static void add_latest_state(struct resp_glob *glob, unsigned row)
+static void add_latest_state(struct glob *glob, unsigned row)
 {
     row_of(glob, row)[glob->atom_count / WORD_BITS] |= (uint64_t)1 << glob->atom_count % WORD_BITS;
 }
@@ -40,7 +40,7 @@ static void list_range(bool *listed, char from, char to)
 }
 
 /* `rest` follows the opening bracket. The end of the pattern closes a class too. */
-static struct slice take_class(struct resp_glob *glob, struct slice rest)
+static struct slice take_class(struct glob *glob, struct slice rest)
 {
     bool negated = rest.size > 0 && rest.data[0] == '^';
     bool listed[UINT8_MAX + 1] = {0};
@@ -65,7 +65,7 @@ static struct slice take_class(struct resp_glob *glob, struct slice rest)
     return slice_after(rest, MIN(rest.size, 1));
 }
 
-static struct slice take_atom(struct resp_glob *glob, struct slice rest)
+static struct slice take_atom(struct glob *glob, struct slice rest)
 {
     glob->atom_count++;
     if (rest.data[0] == '[') {
@@ -80,11 +80,10 @@ static struct slice take_atom(struct resp_glob *glob, struct slice rest)
     return slice_after(rest, literal + 1);
 }
 
-struct resp_glob *resp_glob_create(struct slice pattern)
+struct glob *glob_create(struct slice pattern)
 {
     size_t row_words = pattern.size / WORD_BITS + 1;
-    struct resp_glob *glob =
-        memory_zeroed(1, sizeof *glob + ROW_COUNT * row_words * sizeof(uint64_t));
+    struct glob *glob = memory_zeroed(1, sizeof *glob + ROW_COUNT * row_words * sizeof(uint64_t));
     glob->row_words = row_words;
     /* In Redis one star matches the empty key, and two do not. */
     glob->matches_empty = pattern.size == 0 || slice_equal(pattern, slice_of_text("*"));
@@ -99,7 +98,7 @@ struct resp_glob *resp_glob_create(struct slice pattern)
     return glob;
 }
 
-bool resp_glob_matches(struct resp_glob *glob, struct slice key)
+bool glob_matches(struct glob *glob, struct slice key)
 {
     if (key.size == 0 || key.size < glob->atom_count) {
         return key.size == 0 && glob->matches_empty;
