@@ -34,10 +34,16 @@ const char *buffer_text(struct buffer *buffer);
 /* Room for `extra` more bytes. The caller fills it and adds to `size`. */
 static inline uint8_t *buffer_reserve(struct buffer *buffer, size_t extra)
 {
-    if (buffer->data == NULL || buffer->capacity - buffer->size < extra) {
+    if (buffer->capacity - buffer->size < extra || (extra == 0 && buffer->data == NULL)) {
         buffer_grow(buffer, extra);
     }
     return buffer->data + buffer->size;
+}
+
+/* Keeps that room up to `end`. */
+static inline void buffer_end_at(struct buffer *buffer, const uint8_t *end)
+{
+    buffer->size = (size_t)(end - buffer->data);
 }
 
 static inline void buffer_append(struct buffer *buffer, struct slice bytes)

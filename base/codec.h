@@ -27,20 +27,29 @@ static inline void codec_put_u32(struct buffer *out, uint32_t value)
     buffer_append(out, slice_of(&value, sizeof value));
 }
 
+/* These two write into room that is reserved, and return their end. */
+static inline uint8_t *codec_write_u64(uint8_t *at, uint64_t value)
+{
+    return mempcpy(at, &(uint64_t){htole64(value)}, sizeof value);
+}
+
+static inline uint8_t *codec_write_varint(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7) {
+        *at++ = (uint8_t)(value | 0x80);
+    }
+    *at = (uint8_t)value;
+    return at + 1;
+}
+
 static inline void codec_put_u64(struct buffer *out, uint64_t value)
 {
-    value = htole64(value);
-    buffer_append(out, slice_of(&value, sizeof value));
+    buffer_end_at(out, codec_write_u64(buffer_reserve(out, sizeof value), value));
 }
 
 static inline void codec_put_varint(struct buffer *out, uint64_t value)
 {
-    uint8_t *next = buffer_reserve(out, CODEC_VARINT_BYTES_MAX);
-    for (; value >= 0x80; value >>= 7) {
-        *next++ = (uint8_t)(value | 0x80);
-    }
-    *next++ = (uint8_t)value;
-    out->size = (size_t)(next - out->data);
+    buffer_end_at(out, codec_write_varint(buffer_reserve(out, CODEC_VARINT_BYTES_MAX), value));
 }
 
 static inline void codec_put_bytes(struct buffer *out, struct slice bytes)
@@ -72,13 +81,13 @@ static inline bool codec_finished(const struct reader *in)
 
 static inline struct slice codec_get_raw(struct reader *in, uint64_t size)
 {
-    if (size > in->rest.size) {
+    if (__builtin_expect(size > in->rest.size, false)) {
         codec_fail(in);
-        return slice_of("", 0);
+    } else if (size > 0) {
+        in->rest = slice_of(in->rest.data + size, in->rest.size - size);
+        return slice_of(in->rest.data - size, size);
     }
-    struct slice bytes = slice_of(in->rest.data, size);
-    in->rest = slice_after(in->rest, size);
-    return bytes;
+    return slice_of("", 0);
 }
 
 static inline uint8_t codec_get_u8(struct reader *in)

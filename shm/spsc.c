@@ -11,7 +11,6 @@ enum {
     /* In place of a size: the rest of this lap is unused. */
     PADDING = SIZE_MASK,
     PREFETCHED_BYTES = 1024,
-    PREFETCHED_ROOM_BYTES = 256,
     /* Before this offset any message fits without wrapping, and rewinding would save nothing. */
     REWIND_OFFSET = SPSC_CAPACITY_MIN - SPSC_MESSAGE_BYTES_MAX,
 };
@@ -92,10 +91,8 @@ bool spsc_put(struct spsc_writer *writer, uint64_t tag, struct slice message)
     writer->tail = end;
     writer->has_unpublished = true;
     /* The reader has had the lines that the next message will take. */
-    for (uint64_t at = end + CACHE_LINE_BYTES; at < end + PREFETCHED_ROOM_BYTES;
-         at += CACHE_LINE_BYTES) {
-        __builtin_prefetch(writer->queue->data + (at & mask), 1);
-    }
+    __builtin_prefetch(writer->queue->data + ((end + CACHE_LINE_BYTES) & mask), 1);
+    __builtin_prefetch(writer->queue->data + ((end + (size_t)2 * CACHE_LINE_BYTES) & mask), 1);
     return true;
 }
 

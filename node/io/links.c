@@ -130,47 +130,63 @@ const struct link_faults *links_faults(struct host *host)
     return links->faults != NULL ? links->faults : &none;
 }
 
+/* While tracing is on, every message between nodes ends with its stamp. */
+static struct slice stamp(struct host *host, node_id to, struct slice message)
+{
+    struct buffer *stamped = &host->links->stamped;
+    buffer_clear(stamped);
+    buffer_append(stamped, message);
+    codec_put_u32(stamped, tracer_send(&host->env, to, message));
+    return buffer_slice(stamped);
+}
+
+/* Out of line, so that a message that nothing happens to saves no registers for it. */
+__attribute__((noinline)) static void send_with_care(struct host *host, struct peer to,
+                                                     enum env_lane lane, struct slice unstamped)
+{
+    struct env *env = &host->env;
+    struct slice message = env_is_traced(env) ? stamp(host, to.id, unstamped) : unstamped;
+    lane = message.size > MESSAGE_FAST_BYTES_MAX ? ENV_LANE_BULK : lane;
+    struct link_verdict verdict =
+        link_faults_judge(links_faults(host), &host->board->hits, &host->links->fault_random,
+                          env->self, to.id, message.data[0]);
+    if (watchlist_has(&host->board->watchlist, message.data[0])) {
+        node_events_note_message(host, to.id, unstamped, verdict.lost);
+    }
+    int64_t delay_ns = verdict.delay_ns + env_link_latency_ns(env);
+    if (!verdict.lost) {
+        transmit_after(host, to, lane, message, delay_ns, verdict.late_ns);
+    }
+    if (verdict.duplicated) {
+        transmit_after(host, to, lane, message, delay_ns, verdict.copy_late_ns);
+    }
+}
+
 static void send_message(struct env *env, node_id to, enum env_lane lane, struct slice message)
 {
     struct host *host = host_of(env);
     struct links *links = host->links;
+    const struct segment *segment = &host->setup->segment;
     REQUIRE(message.size > 0 && message.size <= MESSAGE_BYTES_MAX);
-    if (to == env->self && links->to_self.size < KEPT_BYTES_MAX) {
-        codec_put_bytes(&links->to_self, message);
-    }
-    if (to == env->self || to == NODE_NONE || to > host->setup->segment.node_count) {
+    if (to == env->self || to == NODE_NONE || to > segment->node_count) {
+        if (to == env->self && links->to_self.size < KEPT_BYTES_MAX) {
+            codec_put_bytes(&links->to_self, message);
+        }
         return;
     }
-    uint8_t type = message.data[0];
-    struct slice unstamped = message;
-    /* While tracing is on, every message between nodes ends with its stamp. */
-    if (env_is_traced(env)) {
-        buffer_clear(&links->stamped);
-        buffer_append(&links->stamped, message);
-        codec_put_u32(&links->stamped, tracer_send(env, to, message));
-        message = buffer_slice(&links->stamped);
-    }
-    _Atomic uint64_t *sent = &host->place->sent[type];
+    _Atomic uint64_t *sent = &host->place->sent[message.data[0]];
     /* It is the only writer, so this needs no locked instruction. */
     atomic_store_explicit(sent, atomic_load_explicit(sent, memory_order_relaxed) + 1,
                           memory_order_relaxed);
-    struct peer peer = {to, atomic_load(&segment_node(&host->setup->segment, to)->incarnation)};
-    lane = message.size > MESSAGE_FAST_BYTES_MAX ? ENV_LANE_BULK : lane;
-    const struct link_faults *faults = links_faults(host);
-    struct link_verdict verdict = {0};
-    if (faults->rule_count > 0) {
-        verdict = link_faults_judge(faults, &host->board->hits, &links->fault_random, env->self, to,
-                                    type);
-    }
-    if (watchlist_has(&host->board->watchlist, type)) {
-        node_events_note_message(host, to, unstamped, verdict.lost);
-    }
-    int64_t delay_ns = verdict.delay_ns + env_link_latency_ns(env);
-    if (!verdict.lost) {
-        transmit_after(host, peer, lane, message, delay_ns, verdict.late_ns);
-    }
-    if (verdict.duplicated) {
-        transmit_after(host, peer, lane, message, delay_ns, verdict.copy_late_ns);
+    struct peer peer = {to, atomic_load(&segment_node(segment, to)->incarnation)};
+    if (atomic_load(&segment_faults(segment)->version) != links->faults_version ||
+        (links->faults != NULL && links->faults->rule_count > 0) || links->held_bytes > 0 ||
+        env_link_latency_ns(env) > 0 || env_is_traced(env) ||
+        message.size > MESSAGE_FAST_BYTES_MAX ||
+        watchlist_has(&host->board->watchlist, message.data[0])) {
+        send_with_care(host, peer, lane, message);
+    } else {
+        transmit(host, peer, lane, message);
     }
 }
 

@@ -111,16 +111,20 @@ static size_t put_piece(struct host *host, struct ring_link *link, struct slice 
     return spsc_put(&link->writer, tag, piece) ? piece.size : 0;
 }
 
+static uint64_t tag_for(const struct host *host, struct peer to)
+{
+    return ((uint64_t)host->env.incarnation << ENV_INCARNATION_BITS | to.incarnation) << FLAG_BITS;
+}
+
 /* False if some of it must wait until the peer calls. */
 static bool put(struct host *host, struct ring_link *link, struct lane *lane, struct slice message)
 {
-    uint64_t ends =
-        (uint64_t)host->env.incarnation << ENV_INCARNATION_BITS | link->peer.incarnation;
     /* Even if nothing fits: a restarted peer must be called to clear out its predecessor's ring. */
     node_set_add(&host->rings->written, link->peer.id);
     for (bool has_asked = false; lane->sent_bytes < message.size;) {
-        size_t size = put_piece(host, link, slice_after(message, lane->sent_bytes),
-                                ends << FLAG_BITS | (lane->sent_bytes > 0 ? IS_CONTINUATION : 0));
+        size_t size =
+            put_piece(host, link, slice_after(message, lane->sent_bytes),
+                      tag_for(host, link->peer) | (lane->sent_bytes > 0 ? IS_CONTINUATION : 0));
         if (size == 0 && has_asked) {
             return false;
         }
@@ -163,6 +167,11 @@ void ring_lanes_send(struct host *host, struct peer to, enum env_lane kind, stru
     }
     link->peer = to;
     struct lane *lane = &link->lanes[kind];
+    if (lane->waiting.size == 0 && message.size <= SPSC_MESSAGE_BYTES_MAX &&
+        spsc_put(&link->writer, tag_for(host, to), message)) {
+        node_set_add(&host->rings->written, to.id);
+        return;
+    }
     size_t bytes_max = kind == ENV_LANE_FAST ? FAST_WAITING_BYTES_MAX : BULK_WAITING_BYTES_MAX;
     if ((lane->waiting.size > 0 || !put(host, link, lane, message)) &&
         lane->waiting.size - lane->waiting_offset < bytes_max) {

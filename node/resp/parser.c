@@ -11,6 +11,7 @@ enum {
     PLAUSIBLE_LENGTH_MAX = 512 << 20,
     PLAUSIBLE_COUNT_MAX = INT32_MAX,
     KEPT_ARGUMENTS_MAX = 64,
+    SHORT_DIGITS_MAX = 4,
 };
 
 static enum resp_parse_result malformed(struct resp_parser *parser, const char *fault)
@@ -218,8 +219,33 @@ take_line(struct resp_parser *parser, struct slice *input, const char *too_long,
     return parse(parser, line);
 }
 
+/* Most arguments are short and come whole, and need none of the states. False for any other. */
+static bool take_short_argument(struct resp_parser *parser, struct slice *input)
+{
+    size_t end = 1;
+    size_t length = 0;
+    for (; end < MIN(input->size, 1 + SHORT_DIGITS_MAX) && (unsigned)(input->data[end] - '0') < 10;
+         end++) {
+        length = 10 * length + (size_t)(input->data[end] - '0');
+    }
+    size_t start = end + 2;
+    if (start + length + 2 > input->size || input->data[0] != '$' || length == 0 ||
+        input->data[1] == '0' || memcmp(input->data + end, "\r\n", 2) != 0 ||
+        memcmp(input->data + start + length, "\r\n", 2) != 0 || parser->line.size > 0 ||
+        parser->skipping || parser->bytes.size + length > RESP_STRANGER_REQUEST_BYTES_MAX) {
+        return false;
+    }
+    ARRAY_PUSH(&parser->arguments, slice_of(NULL, length));
+    buffer_append(&parser->bytes, slice_of(input->data + start, length));
+    *input = slice_after(*input, start + length + 2);
+    return true;
+}
+
 static enum resp_parse_result take_length(struct resp_parser *parser, struct slice *input)
 {
+    if (take_short_argument(parser, input)) {
+        return --parser->arguments_left == 0 ? finish_request(parser) : RESP_PARSE_MORE;
+    }
     if (parser->line.size == 0 && input->data[0] != '$') {
         char fault[32];
         snprintf(fault, sizeof fault, "expected '$', got '%c'", MAX(input->data[0], ' '));

@@ -28,8 +28,8 @@ static uint8_t *put_header(uint8_t *at, char type, int64_t number)
 
 static void write_header(struct resp_writer *out, char type, int64_t number)
 {
-    uint8_t *end = put_header(buffer_reserve(&out->bytes, HEADER_BYTES_MAX), type, number);
-    out->bytes.size = (size_t)(end - out->bytes.data);
+    buffer_end_at(&out->bytes,
+                  put_header(buffer_reserve(&out->bytes, HEADER_BYTES_MAX), type, number));
 }
 
 void resp_write_status(struct resp_writer *out, const char *text)
@@ -73,8 +73,7 @@ void resp_write_bulk(struct resp_writer *out, struct slice bytes)
     uint8_t *at = buffer_reserve(&out->bytes, HEADER_BYTES_MAX + bytes.size + 2);
     at = put_header(at, '$', (int64_t)bytes.size);
     at += slice_copy_to(at, bytes).size;
-    at = mempcpy(at, "\r\n", 2);
-    out->bytes.size = (size_t)(at - out->bytes.data);
+    buffer_end_at(&out->bytes, mempcpy(at, "\r\n", 2));
 }
 
 void resp_write_text(struct resp_writer *out, const char *text)

@@ -48,7 +48,7 @@ static size_t digest_bytes(size_t key_size, size_t value_size)
     return key_size + value_size > REHASHED_BYTES_MAX ? sizeof(uint64_t) : 0;
 }
 
-static struct layout layout_of(const struct cell *cell)
+__attribute__((always_inline)) static inline struct layout layout_of(const struct cell *cell)
 {
     const uint8_t *at = cell->bytes;
     uint64_t number = get_varint(&at);
@@ -71,6 +71,24 @@ struct slice cell_key(const struct cells *cells, const struct cell *cell, struct
         room->bytes[--at] = (uint8_t)('0' + layout.number % 10);
     }
     return slice_of(room->bytes, stem->entry.key.size);
+}
+
+bool cell_has_key(const struct cells *cells, const struct cell *cell, struct slice key)
+{
+    struct layout layout = layout_of(cell);
+    if (cell->stem_id == 0) {
+        return slice_equal(layout.key, key);
+    }
+    struct slice stem = cells->stems_by_id.items[cell->stem_id - 1]->entry.key;
+    if (key.size != stem.size) {
+        return false;
+    }
+    for (; layout.number > 0; layout.number /= 10) {
+        if (key.data[--key.size] != '0' + layout.number % 10) {
+            return false;
+        }
+    }
+    return memcmp(key.data, stem.data, key.size) == 0;
 }
 
 struct slice cell_value(const struct cell *cell)
@@ -168,9 +186,10 @@ static struct cell *create(struct cells *cells, struct slice key, size_t value_s
 
 struct cell *cell_replace(struct cells *cells, struct cell *old, const struct store_entry *entry)
 {
-    bool fits = old != NULL && cell_value(old).size == entry->value.size;
+    struct layout layout = old != NULL ? layout_of(old) : (struct layout){0};
+    bool fits = old != NULL && layout.value.size == entry->value.size;
     struct cell *cell = fits ? old : create(cells, entry->key.bytes, entry->value.size);
-    struct layout layout = layout_of(cell);
+    layout = fits ? layout : layout_of(cell);
     memcpy((void *)layout.digest, &entry->digest, digest_bytes(layout.key.size, layout.value.size));
     memmove((void *)layout.value.data, entry->value.data, entry->value.size);
     if (old != NULL && !fits) {

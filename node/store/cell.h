@@ -36,6 +36,7 @@ void cells_free(struct cells *cells);
 
 /* It points into the cell, or into `room`. */
 struct slice cell_key(const struct cells *cells, const struct cell *cell, struct cell_key *room);
+bool cell_has_key(const struct cells *cells, const struct cell *cell, struct slice key);
 struct slice cell_value(const struct cell *cell);
 /* `key` is its own. */
 struct store_entry cell_entry(const struct cell *cell, struct store_key key);

@@ -71,8 +71,9 @@ static struct store_entry entry_at(const struct index *index, const struct index
 }
 
 /* One burst of cache misses instead of a chain of them. */
-static void prefetch(const void *start, size_t bytes)
+static inline void prefetch(const void *start, size_t bytes)
 {
+#pragma GCC unroll 16
     for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES) {
         __builtin_prefetch((const char *)start + offset);
     }
@@ -93,16 +94,20 @@ static size_t count_below(const struct index_node *node, uint64_t position)
     return position > 0 ? count_up_to(node, position - 1) : 0;
 }
 
-/* Sets `at` to where the key is, or would be. */
-static bool find_slot(const struct index *index, const struct index_node *leaf,
-                      struct store_key key, size_t *at)
+/* Sets `at` to where the key is in the path's leaf, or would be. */
+static bool find_slot(const struct index *index, struct store_key key, size_t *at)
 {
-    const struct slot *slots = leaf->slots;
-    size_t high = count_up_to(leaf, key.position);
-    size_t low = high > 0 && slots[high - 1].position == key.position ? high - 1 : high;
-    if (low > 0 && slots[low - 1].position == key.position) {
-        low = count_below(leaf, key.position);
+    const struct index_node *leaf = index->path.nodes[index->path.depth - 1];
+    size_t high = index->path.leaf_end;
+    *at = high;
+    if (high == 0 || leaf->slots[high - 1].position != key.position) {
+        return false;
     }
+    if (cell_has_key(&index->cells, target_of(leaf, high - 1), key.bytes)) {
+        *at = high - 1;
+        return true;
+    }
+    size_t low = count_below(leaf, key.position);
     while (low < high) {
         *at = low + (high - low) / 2;
         struct cell_key room;
@@ -386,6 +391,7 @@ static struct index_node *seek(struct index *index, uint64_t position)
         index->path.nodes[level] = node;
         index->path.depth = level + 1;
         index->path.position = position;
+        index->path.leaf_end = count_up_to(node, position);
     }
     return index->path.nodes[index->path.depth - 1];
 }
@@ -394,7 +400,7 @@ static const struct cell *find_cell(struct index *index, struct store_key key)
 {
     const struct index_node *leaf = index->root != NULL ? seek(index, key.position) : NULL;
     size_t at;
-    return leaf != NULL && find_slot(index, leaf, key, &at) ? target_of(leaf, at) : NULL;
+    return leaf != NULL && find_slot(index, key, &at) ? target_of(leaf, at) : NULL;
 }
 
 static bool show_cell(const struct cell *cell, struct store_key key, struct store_entry *entry)
@@ -413,14 +419,37 @@ bool index_find(struct index *index, struct store_key key, struct store_entry *e
 bool index_read(struct index *index, struct store_key key, struct store_entry *entry)
 {
     const struct cell *cell = cell_cache_find(&index->read, key.position);
-    struct cell_key room;
-    if (cell == NULL || !slice_equal(key.bytes, cell_key(&index->cells, cell, &room))) {
+    if (cell == NULL || !cell_has_key(&index->cells, cell, key.bytes)) {
         cell = find_cell(index, key);
         if (cell != NULL) {
             cell_cache_add(&index->read, key.position, cell, index->root->summary.entries);
         }
     }
     return show_cell(cell, key, entry);
+}
+
+/* In the summaries along the path. An entry with an empty value is none. */
+static void count_change(struct index *index, const struct store_entry *old,
+                         const struct store_entry *new)
+{
+    /* Most changes leave the counts as they are. */
+    if (old->value.size > 0 && new->value.size > 0 &&
+        ((old->value.data[0] ^ new->value.data[0]) & ((1 << STORE_MARK_COUNT) - 1)) == 0) {
+        for (unsigned level = 0; level < index->path.depth; level++) {
+            index->path.nodes[level]->summary.digest += new->digest - old->digest;
+        }
+        return;
+    }
+    struct store_summary difference = {0};
+    if (old->value.size > 0) {
+        add_entry(&difference, *old, UINT64_MAX);
+    }
+    if (new->value.size > 0) {
+        add_entry(&difference, *new, 1);
+    }
+    for (unsigned level = 0; level < index->path.depth; level++) {
+        add_summary(&index->path.nodes[level]->summary, &difference, 1);
+    }
 }
 
 size_t index_replace(struct index *index, const struct store_entry *contents, bool file)
@@ -431,21 +460,14 @@ size_t index_replace(struct index *index, const struct store_entry *contents, bo
     }
     struct index_node *leaf = seek(index, contents->key.position);
     size_t at;
-    struct cell *old = find_slot(index, leaf, contents->key, &at) ? target_of(leaf, at) : NULL;
-    struct store_entry replaced = {0};
-    struct store_summary difference = {0};
-    if (old != NULL) {
-        replaced = cell_entry(old, contents->key);
-        add_entry(&difference, replaced, UINT64_MAX);
-    }
+    struct cell *old = find_slot(index, contents->key, &at) ? target_of(leaf, at) : NULL;
+    struct store_entry replaced =
+        old != NULL ? cell_entry(old, contents->key) : (struct store_entry){0};
+    count_change(index, &replaced, contents);
     struct cell *cell = NULL;
     if (contents->value.size > 0) {
-        add_entry(&difference, *contents, 1);
         cell = cell_replace(&index->cells, old, contents);
         cell_set_file(cell, file);
-    }
-    for (unsigned level = 0; level < index->path.depth; level++) {
-        add_summary(&index->path.nodes[level]->summary, &difference, 1);
     }
     if (old != NULL && cell != old) {
         cell_cache_forget(&index->read, contents->key.position);

@@ -24,6 +24,7 @@ struct index {
         unsigned depth; /* 0 if the tree has changed shape since */
         struct index_node *nodes[INDEX_DEPTH_MAX];
         size_t slots[INDEX_DEPTH_MAX];
+        size_t leaf_end; /* how many of the leaf's slots are at or below the position */
     } path;
 };
 

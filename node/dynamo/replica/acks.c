@@ -51,12 +51,13 @@ static bool try_send(struct dynamo *dynamo, struct waiting_ack *waiting)
                       buffer_slice(&waiting->value));
     } else {
         struct buffer *out = wire_begin(dynamo, WIRE_STORED, waiting->number);
-        codec_put_u64(out, waiting->ack.highest);
-        codec_put_varint(out, waiting->ack.promised);
-        codec_put_u8(out, waiting->ack.is_in_sync);
-        codec_put_varint(out, dynamo->refilled);
-        codec_put_varint(out, dynamo->refilled_incarnation);
-        codec_put_varint(out, (uint64_t)failure);
+        uint8_t *at = buffer_reserve(out, (size_t)6 * CODEC_VARINT_BYTES_MAX);
+        at = codec_write_u64(at, waiting->ack.highest);
+        at = codec_write_varint(at, waiting->ack.promised);
+        *at++ = waiting->ack.is_in_sync;
+        at = codec_write_varint(at, dynamo->refilled);
+        at = codec_write_varint(at, dynamo->refilled_incarnation);
+        buffer_end_at(out, codec_write_varint(at, (uint64_t)failure));
     }
     wire_send(dynamo, waiting->to);
     if (waiting->value.size > 0) {

@@ -4,11 +4,12 @@ static struct buffer *begin(struct dynamo *dynamo, enum wire_type type, uint64_t
                             uint64_t generation)
 {
     struct buffer *out = env_begin_message(dynamo->env, (uint8_t)type);
-    codec_put_u64(out, number);
-    codec_put_u64(out, dynamo->clock.highest);
-    codec_put_varint(out, generation);
-    codec_put_varint(out, dynamo->notes.flush_stamp);
-    codec_put_varint(out, dynamo->clock.lead_us);
+    uint8_t *at = buffer_reserve(out, (size_t)5 * CODEC_VARINT_BYTES_MAX);
+    at = codec_write_u64(at, number);
+    at = codec_write_u64(at, dynamo->clock.highest);
+    at = codec_write_varint(at, generation);
+    at = codec_write_varint(at, dynamo->notes.flush_stamp);
+    buffer_end_at(out, codec_write_varint(at, dynamo->clock.lead_us));
     return out;
 }
 
@@ -43,21 +44,23 @@ void wire_send_bulk(struct dynamo *dynamo, node_id to)
 }
 
 /* Returns the sender's clock. */
-static uint64_t get_header(struct dynamo_message *message)
+__attribute__((always_inline)) static inline uint64_t get_header(struct dynamo_message *message,
+                                                                 struct reader in)
 {
-    struct reader *in = &message->body;
-    message->number = codec_get_u64(in);
-    uint64_t clock = codec_get_u64(in);
-    message->generation = codec_get_bounded(in, INT64_MAX);
-    message->flush_stamp = codec_get_bounded(in, clock);
-    message->lead_us = codec_get_bounded(in, HYBRID_LEAD_MAX_US);
+    message->number = codec_get_u64(&in);
+    uint64_t clock = codec_get_u64(&in);
+    message->generation = codec_get_bounded(&in, INT64_MAX);
+    message->flush_stamp = codec_get_bounded(&in, clock);
+    message->lead_us = codec_get_bounded(&in, HYBRID_LEAD_MAX_US);
+    message->body = in;
     return clock;
 }
 
 bool wire_open(struct dynamo *dynamo, const struct message *raw, struct dynamo_message *message)
 {
-    *message = (struct dynamo_message){raw->from, (enum wire_type)raw->type, .body = raw->body};
-    uint64_t clock = get_header(message);
+    message->from = raw->from;
+    message->type = (enum wire_type)raw->type;
+    uint64_t clock = get_header(message, raw->body);
     if (message->body.failed || !node_set_has(&dynamo->plan->members, raw->from)) {
         return false;
     }
@@ -72,8 +75,8 @@ bool wire_peek_position(struct slice bytes, uint64_t *position)
     if (bytes.data[0] < WIRE_FORWARD || bytes.data[0] > WIRE_READ) {
         return false;
     }
-    struct dynamo_message message = {.body = codec_reader(slice_after(bytes, 1))};
-    get_header(&message);
+    struct dynamo_message message;
+    get_header(&message, codec_reader(slice_after(bytes, 1)));
     *position = codec_get_u64(&message.body);
     return true;
 }
