@@ -25,7 +25,7 @@ static void on_message(void *context, node_id from, uint32_t incarnation, struct
     /* Probes come several times a second, so watching needs no timer of its own. */
     if (message_family_of(message.data[0]) == MESSAGE_MEMBERSHIP) {
         wall_clock_watch(node->clock);
-        median_watch(node->median);
+        median_watch(node->median, from);
         dynamo_watch(node->dynamo, from);
     }
 }

@@ -22,6 +22,7 @@
 struct vote {
     int64_t offset_ns;
     int64_t valid_from_ns; /* the answer to an earlier question is out of date */
+    int64_t round_trip_ns; /* of the latest answer, which it may be wrong by */
 };
 
 struct median {
@@ -152,9 +153,19 @@ static void watch(struct median *median, int64_t own_ns, int64_t step_ns)
     median->told_ns = now_ns;
 }
 
-void median_watch(struct median *median)
+/* Or the error of a slow link would outlast the link's slowness. */
+static bool can_be_refined(const struct median *median, node_id peer)
+{
+    int64_t was_ns = env_from_real_ns(median->env, median->votes[peer].round_trip_ns);
+    return was_ns > NOISE_NS + 2 * membership_round_trip_ns(median->membership, peer);
+}
+
+void median_watch(struct median *median, node_id peer)
 {
     watch(median, wall_clock_offset_ns(median->wall), STEP_NS);
+    if (node_set_has(&median->peers, peer) && can_be_refined(median, peer)) {
+        ask(median, peer);
+    }
 }
 
 void median_expect_step(struct median *median)
@@ -276,6 +287,7 @@ static void on_answer(struct median *median, node_id from, struct reader *in)
     }
     REQUIRE(vote->offset_ns >= its_clock_ns - now_ns && vote->offset_ns <= its_clock_ns - asked_ns);
     vote->valid_from_ns = asked_ns;
+    vote->round_trip_ns = now_ns - asked_ns;
     median->has_bounds = false;
     node_set_remove(&median->unheard, from);
     bool is_rough = env_from_real_ns(median->env, now_ns - asked_ns) > PROMPT_ANSWER_NS;
@@ -298,7 +310,7 @@ static void receive(void *context, struct message *message)
                                                                                   on_answer};
     struct median *median = context;
     if (node_set_has(&median->peers, message->from)) {
-        median_watch(median);
+        watch(median, wall_clock_offset_ns(median->wall), STEP_NS);
         handlers[message->type - MEDIAN_MOVED](median, message->from, &message->body);
     }
 }
@@ -359,7 +371,7 @@ void median_adopt(struct median *median)
     node_set_remove(&median->peers, median->env->self);
     node_set_remove(&added, median->env->self);
     NODE_SET_FOREACH (id, &added) {
-        median->votes[id] = (struct vote){offset_ns, env_real_now_ns(median->env)};
+        median->votes[id] = (struct vote){offset_ns, env_real_now_ns(median->env), 0};
     }
     median->unheard = node_set_intersection(&median->unheard, &median->peers);
     median->unheard = node_set_union(&median->unheard, &added);

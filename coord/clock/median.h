@@ -45,7 +45,8 @@ bool median_is_sure(struct median *median);
 /* A step of some clock has yet to be passed on, between this node and one that it reaches. */
 bool median_has_news(struct median *median);
 
-/* Looks whether this node's clock has moved. Call it a few times a second, when awake anyway. */
-void median_watch(struct median *median);
-/* The same when it may have been set, so that the least move counts as a step. */
+/* Looks whether this node's clock has moved, and whether the peer's could now be read more closely.
+ * Call it when a probe comes from the peer, or an answer to one. */
+void median_watch(struct median *median, node_id peer);
+/* Its clock may have been set, so the least move counts as a step. */
 void median_expect_step(struct median *median);
