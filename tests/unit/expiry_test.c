@@ -90,6 +90,21 @@ TEST(news_of_a_step_is_repeated_until_it_arrives)
     }
 }
 
+TEST(clocks_that_were_read_over_slow_links_are_read_again)
+{
+    struct sim_cluster *cluster = start_unsynchronised(5);
+    sim_cluster_delay(cluster, 100 * MILLISECOND);
+    sim_run_for(cluster->world, 3 * SECOND);
+    /* An answer that fits a round trip of 200 ms moves no vote. */
+    skew(cluster, 1, 4, 50 * MILLISECOND);
+    sim_run_for(cluster->world, 3 * SECOND);
+    sim_cluster_heal(cluster);
+    sim_run_for(cluster->world, 5 * SECOND);
+    int64_t apart_ns = sim_cluster_report(cluster, 1).median_offset_ns -
+                       sim_cluster_report(cluster, 5).median_offset_ns;
+    CHECK(llabs(apart_ns) < MILLISECOND);
+}
+
 TEST(a_node_that_starts_with_a_wrong_clock_asks_before_it_serves)
 {
     for (int64_t offset_ns = -HOUR; offset_ns <= HOUR; offset_ns += 2 * HOUR) {

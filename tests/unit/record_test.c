@@ -179,6 +179,23 @@ TEST(a_set_over_a_retried_write_kills_its_sleeping_copy)
     free_copies(copies, 2);
 }
 
+/* The write began after the SET had ended, on a clock that was behind. */
+TEST(a_late_set_does_not_kill_a_retried_write_that_is_stamped_again)
+{
+    struct copy copy = {0};
+    struct version put = version_of(2, 1, "put");
+    put.attempt = 1;
+    write_over(&copy, NULL, put, 1);
+    set(&copy, stamp_of(2, 1), "set");
+    CHECK_TEXT(values(&copy), "set");
+    put.attempt = 2;
+    put.dot.sequence = 2;
+    put.stamp = stamp_of(3, 9);
+    write_over(&copy, NULL, put, 1);
+    CHECK_BYTES(record_top(view(&copy), 0)->value, slice_of_text("put"));
+    free_copies(&copy, 1);
+}
+
 TEST(sets_that_never_met_stay_siblings_and_those_replaced_stay_dead)
 {
     struct copy copies[3] = {0};
@@ -361,6 +378,7 @@ TEST(any_order_of_merges_gives_the_same_bytes)
             struct version version = version_of((node_id)(replica + 1), step + 1, "v");
             version.stamp =
                 stamp_of(random_below(&random, 40) * STEPS + step + 1, (node_id)(step % 4 + 1));
+            version.attempt = step % 3 == 0;
             if (random_chance(&random, 1, 3)) {
                 merge_into(&replicas[replica], earlier);
             } else if (random_chance(&random, 1, 3)) {

@@ -28,6 +28,8 @@ enum {
 };
 
 #define ANY_ORIGIN (NODE_ID_MAX + 1)
+/* Added to a write tombstone's coordinator. */
+#define TOMBSTONE_HAS_STAMP (2U << NODE_ID_BITS)
 #define COUNTER_MAX ((UINT64_C(1) << RECORD_COUNTER_BITS) - 1)
 
 static void put_dot(struct buffer *out, struct dot dot)
@@ -333,9 +335,13 @@ void record_encode(struct buffer *out, const struct record *record)
     if (record->write_tombstones.count > 0) {
         codec_put_varint(out, record->write_tombstones.count);
     }
-    for (size_t i = 0; i < record->write_tombstones.count; i++) {
-        put_dot(out, record->write_tombstones.items[i].id);
-        codec_put_varint(out, record->write_tombstones.items[i].coordinator + 1U);
+    ARRAY_FOREACH (tombstone, &record->write_tombstones) {
+        put_dot(out, tombstone->id);
+        codec_put_varint(out, tombstone->coordinator + 1U +
+                                  (tombstone->below != 0 ? TOMBSTONE_HAS_STAMP : 0));
+        if (tombstone->below != 0) {
+            codec_put_varint(out, tombstone->below);
+        }
     }
     for (size_t i = 0; i < record->versions.count; i++) {
         const struct version *version = &record->versions.items[i];
@@ -345,6 +351,22 @@ void record_encode(struct buffer *out, const struct record *record)
             codec_put_u8(out, version->is_freed);
         }
     }
+}
+
+static struct write_tombstone get_write_tombstone(struct reader *in)
+{
+    struct write_tombstone tombstone = {.id = get_dot(in)};
+    /* Format 1 has 0 or 1 here, and names no coordinator. */
+    uint64_t coordinator = codec_get_varint(in);
+    if (coordinator >= TOMBSTONE_HAS_STAMP) {
+        coordinator -= TOMBSTONE_HAS_STAMP;
+        tombstone.below = codec_get_varint(in);
+    }
+    if (coordinator > NODE_ID_MAX + 1) {
+        codec_fail(in);
+    }
+    tombstone.coordinator = (node_id)(MAX(coordinator, 1) - 1) & NODE_ID_MAX;
+    return tombstone;
 }
 
 static void get_lists(struct reader *in, uint8_t flags, struct record *record)
@@ -366,11 +388,7 @@ static void get_lists(struct reader *in, uint8_t flags, struct record *record)
     }
     uint64_t write_tombstones = (flags & HAS_WRITE_TOMBSTONES) != 0 ? codec_get_varint(in) : 0;
     for (; write_tombstones > 0 && !in->failed; write_tombstones--) {
-        struct dot id = get_dot(in);
-        /* Format 1 has 0 or 1 here, and names no coordinator. */
-        uint64_t coordinator = codec_get_bounded(in, NODE_ID_MAX + 1);
-        RECORD_PUSH(&record->write_tombstones,
-                    (struct write_tombstone){id, (node_id)(MAX(coordinator, 1) - 1)});
+        RECORD_PUSH(&record->write_tombstones, get_write_tombstone(in));
     }
 }
 

@@ -81,8 +81,10 @@ static void join_write_tombstones(struct record *record)
     size_t kept = 0;
     for (size_t i = 0; i < record->write_tombstones.count; i++) {
         if (kept > 0 && dot_compare(items[kept - 1].id, items[i].id) == 0) {
-            items[kept - 1].coordinator =
-                (node_id)MIN(items[kept - 1].coordinator, items[i].coordinator);
+            struct write_tombstone *both = &items[kept - 1];
+            both->coordinator = (node_id)MIN(both->coordinator, items[i].coordinator);
+            both->below =
+                MIN(both->below, items[i].below) == 0 ? 0 : MAX(both->below, items[i].below);
         } else {
             items[kept++] = items[i];
         }
@@ -177,10 +179,12 @@ static bool is_killed(const struct record *record, const struct version *version
             return true;
         }
     }
-    struct write_tombstone wanted = {.id = version->id};
-    return record->write_tombstones.count > 0 &&
-           bsearch(&wanted, record->write_tombstones.items, record->write_tombstones.count,
-                   sizeof wanted, compare_write_tombstones) != NULL;
+    const struct write_tombstone *tombstone =
+        record->write_tombstones.count == 0
+            ? NULL
+            : bsearch(&(struct write_tombstone){.id = version->id}, record->write_tombstones.items,
+                      record->write_tombstones.count, sizeof *tombstone, compare_write_tombstones);
+    return tombstone != NULL && (tombstone->below == 0 || version->stamp < tombstone->below);
 }
 
 /* One version from two copies of an id: the last attempt, with the last deadline, and the value if
@@ -273,7 +277,7 @@ void record_merge(struct record *out, const struct record *a, const struct recor
 struct write_tombstone version_tombstone(const struct version *version)
 {
     bool has_moved = version->attempt >= VERSION_ATTEMPT_MOVED;
-    return (struct write_tombstone){version->id, has_moved ? NODE_NONE : version->dot.node};
+    return (struct write_tombstone){version->id, has_moved ? NODE_NONE : version->dot.node, 0};
 }
 
 void record_drop_killed(struct record *record)
@@ -362,8 +366,11 @@ static void replace_lower(struct record *record, uint64_t below)
         if (version->stamp < below && version->plain) {
             note_replaced(record, version);
         } else if (version->stamp < below && version->attempt > 0) {
-            /* It may have a copy asleep under a dot that nobody has seen. */
-            RECORD_PUSH(&record->write_tombstones, version_tombstone(version));
+            /* It may have a copy asleep under a dot that nobody has seen. But it may also have
+             * begun after this SET had ended, and is then about to be stamped again. */
+            struct write_tombstone tombstone = version_tombstone(version);
+            tombstone.below = below;
+            RECORD_PUSH(&record->write_tombstones, tombstone);
         }
     }
     ARRAY_KEEP_IF(item, &record->versions, item->stamp >= below);

@@ -68,6 +68,7 @@ struct delete_before {
 struct write_tombstone {
     struct dot id;
     node_id coordinator; /* who may drop it, or NODE_NONE if it stays until collection */
+    uint64_t below;      /* if not 0, it spares a copy that is stamped this high */
 };
 
 /*
@@ -79,9 +80,8 @@ struct proposal {
     uint64_t
         result; /* a stamp that names the latest change: a new version's id, or new deadlines */
     struct dot value; /* the id of the version that it leaves; zeroed if it deleted */
-    /* It supersedes the other plain versions stamped up to the first, and up to the second DPUTs'
-     * and those of SETs that were cut off.
-     */
+    /* It supersedes the other plain versions stamped up to the first. Up to the second it also
+     * supersedes those that may be asleep as hints: DPUTs', and those of SETs that were cut off. */
     uint64_t plain_through;
     uint64_t sloppy_through;
     struct slice replies; /* to the commands that may be sent again */

@@ -78,7 +78,9 @@ void record_put_seen(struct record *covered, const struct record *record, int64_
                         (struct delete_before){stamp_origin(version->stamp), version->stamp});
         } else if (version->plain || !(version_is_superseded(version, now.accepted) ||
                                        (is_hidden && version->attempt == 0))) {
-            RECORD_PUSH(&covered->write_tombstones, version_tombstone(version));
+            struct write_tombstone tombstone = version_tombstone(version);
+            tombstone.below = is_hidden && !version->plain ? version->stamp + 1 : 0;
+            RECORD_PUSH(&covered->write_tombstones, tombstone);
         }
     }
     record_normalize(covered);
