@@ -2,49 +2,16 @@
  * Entries that share a position stay in one leaf, however many they are, so branches need no keys.
  * Nodes are allocated to fit, which keeps the tree's cost near 17 bytes an entry.
  */
-#include "node/store/index.h"
+#include "node/store/index_node.h"
 
 enum {
     SLOTS_MAX = 64,
     CAPACITY_STEP = 4,
-    CACHE_LINE_BYTES = 64,
     /* About as many as a processor has misses under way. */
     PREFETCH_GROUP = 16,
-    CUTS_KEPT_MIN = 16,
-    CUTS_KEPT_MAX = 1024,
-    /* A cut is made from a kept one that has up to this many entries fewer. */
-    CUT_EXTENSION_MAX = 12,
 };
 
 _Static_assert((int)STORE_GAP_ENTRIES_MAX <= (int)SLOTS_MAX, "one split must be enough");
-
-/* The summary of a leaf's first entries. Arcs end in the same places for every peer that asks. */
-struct index_cut {
-    uint64_t name; /* made of the leaf's digest and their count, so no change need forget it */
-    struct store_summary summary;
-};
-
-/* Linux gives out no higher address unless it is asked to. The sanitizer must see whole pointers.
- */
-#ifdef __SANITIZE_ADDRESS__
-#define ADDRESS_BITS 64
-#else
-#define ADDRESS_BITS 48
-#endif
-#define ADDRESS_MASK (UINT64_MAX >> (64 - ADDRESS_BITS))
-
-struct __attribute__((packed)) slot {
-    uint64_t position;               /* in a branch, the lowest that may be below the child */
-    uint64_t address : ADDRESS_BITS; /* of a cell in a leaf, and else of a child */
-};
-
-struct index_node {
-    struct store_summary summary;
-    uint32_t count;
-    uint32_t capacity : 31;
-    uint32_t is_leaf : 1;
-    struct slot slots[];
-};
 
 static struct slot slot_of(uint64_t position, const void *target)
 {
@@ -52,46 +19,9 @@ static struct slot slot_of(uint64_t position, const void *target)
     return (struct slot){position, (uintptr_t)target & ADDRESS_MASK};
 }
 
-static void *target_of(const struct index_node *node, size_t at)
-{
-    return (void *)(uintptr_t)node->slots[at].address;
-}
-
 static void retarget(struct index_node *node, size_t at, const void *target)
 {
     node->slots[at] = slot_of(node->slots[at].position, target);
-}
-
-static struct store_entry entry_at(const struct index *index, const struct index_node *leaf,
-                                   size_t at, struct cell_key *room)
-{
-    const struct cell *cell = target_of(leaf, at);
-    return cell_entry(
-        cell, (struct store_key){leaf->slots[at].position, cell_key(&index->cells, cell, room)});
-}
-
-/* One burst of cache misses instead of a chain of them. */
-static inline void prefetch(const void *start, size_t bytes)
-{
-#pragma GCC unroll 16
-    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES) {
-        __builtin_prefetch((const char *)start + offset);
-    }
-}
-
-/* How many slots are at or below `position`. The loop has no branch that depends on the data. */
-static size_t count_up_to(const struct index_node *node, uint64_t position)
-{
-    size_t low = 0;
-    for (size_t left = node->count; left > 1; left -= left / 2) {
-        low += node->slots[low + left / 2].position <= position ? left / 2 : 0;
-    }
-    return low + (node->count > 0 && node->slots[low].position <= position);
-}
-
-static size_t count_below(const struct index_node *node, uint64_t position)
-{
-    return position > 0 ? count_up_to(node, position - 1) : 0;
 }
 
 /* Sets `at` to where the key is in the path's leaf, or would be. */
@@ -159,145 +89,6 @@ static void remove_slots(struct index_node **link, size_t at, size_t count)
     fit(link, node->count);
 }
 
-/* Sums wrap, so a `sign` of UINT64_MAX subtracts. */
-static void add_summary(struct store_summary *sum, const struct store_summary *part, uint64_t sign)
-{
-    sum->digest += sign * part->digest;
-    sum->entries += sign * part->entries;
-    for (size_t mark = 0; mark < STORE_MARK_COUNT; mark++) {
-        sum->marked[mark] += sign * part->marked[mark];
-    }
-}
-
-static void add_entry(struct store_summary *sum, struct store_entry entry, uint64_t sign)
-{
-    struct store_summary part = {.digest = entry.digest, .entries = 1};
-    for (size_t mark = 0; mark < STORE_MARK_COUNT; mark++) {
-        part.marked[mark] = entry.value.data[0] >> mark & 1;
-    }
-    add_summary(sum, &part, sign);
-}
-
-/* A cell is seldom longer. */
-static void prefetch_cell(const struct cell *cell)
-{
-    prefetch(cell, (size_t)3 * CACHE_LINE_BYTES);
-}
-
-static void add_slots(const struct index *index, struct store_summary *sum,
-                      const struct index_node *node, size_t first, size_t end, uint64_t sign)
-{
-    for (size_t at = first; node->is_leaf && at < end; at++) {
-        prefetch_cell(target_of(node, at));
-    }
-    for (size_t at = first; at < end; at++) {
-        if (node->is_leaf) {
-            struct cell_key room;
-            add_entry(sum, entry_at(index, node, at, &room), sign);
-        } else {
-            const struct index_node *child = target_of(node, at);
-            add_summary(sum, &child->summary, sign);
-        }
-    }
-}
-
-static struct index_cut *place_of_cut(const struct index *index, uint64_t name)
-{
-    return &index->cuts[name & (index->cut_count - 1)];
-}
-
-/* Each entry costs a cache miss and a hash, so it reads as few as it can. */
-static struct store_summary make_cut(const struct index *index, const struct index_node *leaf,
-                                     size_t count)
-{
-    size_t fewest = MIN(count, leaf->count - count);
-    for (size_t extension = 1; extension < MIN(fewest, CUT_EXTENSION_MAX + 1); extension++) {
-        uint64_t name = leaf->summary.digest + count - extension;
-        if (place_of_cut(index, name)->name == name) {
-            struct store_summary sum = place_of_cut(index, name)->summary;
-            add_slots(index, &sum, leaf, count - extension, count, 1);
-            return sum;
-        }
-    }
-    struct store_summary sum = {0};
-    if (count == fewest) {
-        add_slots(index, &sum, leaf, 0, count, 1);
-    } else {
-        sum = leaf->summary;
-        add_slots(index, &sum, leaf, count, leaf->count, UINT64_MAX);
-    }
-    return sum;
-}
-
-/* Adds a leaf's first `count` entries. */
-static void add_cut(const struct index *index, const struct index_node *leaf, size_t count,
-                    struct store_summary *sum, uint64_t sign)
-{
-    if (count == leaf->count) {
-        add_summary(sum, &leaf->summary, sign);
-    } else if (count > 0) {
-        uint64_t name = leaf->summary.digest + count;
-        struct index_cut *cut = place_of_cut(index, name);
-        if (cut->name != name) {
-            *cut = (struct index_cut){name, make_cut(index, leaf, count)};
-        }
-        add_summary(sum, &cut->summary, sign);
-    }
-}
-
-/* `bounds` are the positions that may be below `node`. */
-static void summarize(const struct index *index, const struct index_node *node,
-                      struct store_range bounds, struct store_range range,
-                      struct store_summary *sum)
-{
-    if (range.first <= bounds.first && bounds.last <= range.last) {
-        add_summary(sum, &node->summary, 1);
-        return;
-    }
-    size_t end = count_up_to(node, range.last);
-    if (node->is_leaf) {
-        add_cut(index, node, end, sum, 1);
-        add_cut(index, node, count_below(node, range.first), sum, UINT64_MAX);
-        return;
-    }
-    size_t first = MAX(count_up_to(node, range.first), 1) - 1;
-    for (size_t at = first; at < end; at++) {
-        prefetch(target_of(node, at),
-                 (size_t)CACHE_LINE_BYTES * (at == first || at + 1 == end ? 12 : 1));
-    }
-    for (size_t at = first; at < end; at++) {
-        const struct slot *slot = &node->slots[at];
-        uint64_t last = at + 1 < node->count ? slot[1].position - 1 : bounds.last;
-        summarize(index, target_of(node, at), (struct store_range){slot->position, last}, range,
-                  sum);
-    }
-}
-
-static void make_room_for_cuts(struct index *index)
-{
-    size_t wanted = MAX(index->cut_count, CUTS_KEPT_MIN);
-    while (wanted < MIN(4 * index->root->summary.entries, CUTS_KEPT_MAX)) {
-        wanted *= 2;
-    }
-    if (wanted > index->cut_count) {
-        free(index->cuts);
-        index->cuts = memory_zeroed(wanted, sizeof *index->cuts);
-        index->cut_count = wanted;
-    }
-}
-
-struct store_summary index_summarize(struct index *index, struct store_range range)
-{
-    struct store_summary sum = {0};
-    if (index->root != NULL && range.first <= range.last) {
-        if (range.first > 0 || range.last < UINT64_MAX) {
-            make_room_for_cuts(index);
-        }
-        summarize(index, index->root, STORE_EVERYTHING, range, &sum);
-    }
-    return sum;
-}
-
 /* Where to split a node, or 0 if it is small enough or holds a single position. */
 static size_t split_point(const struct index_node *node)
 {
@@ -321,7 +112,7 @@ static void split_child(const struct index *index, struct index_node **parent, s
     struct index_node *right = create_node(left->is_leaf);
     insert_slots(&right, 0, &left->slots[kept], moved);
     remove_slots(&left, kept, moved);
-    add_slots(index, &right->summary, right, 0, moved, 1);
+    index_add_slots(index, &right->summary, right, 0, moved, 1);
     add_summary(&left->summary, &right->summary, UINT64_MAX);
     retarget(*parent, at, left);
     struct slot slot = slot_of(right->slots[0].position, right);
