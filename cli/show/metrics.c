@@ -151,6 +151,10 @@ void metrics_append(struct buffer *out, const json_t *status)
                  "How far a change of the ring has come; 1 if there is none.");
     append_locks(out, json_object_get(status, "locks"));
     append_roles(out, nodes);
+    /* A user's own nodes report nothing more. */
+    if (json_is_string(json_object_get(status, "bin"))) {
+        return;
+    }
     for (size_t i = 0; i < COUNT_OF(node_gauges); i++) {
         append_of_nodes(out, nodes, &node_gauges[i], false);
     }

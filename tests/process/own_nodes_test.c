@@ -179,6 +179,8 @@ TEST(a_running_cluster_takes_faults_and_shows_bodies)
     CHECK_CONTAINS(drawn, "round=7");
     CHECK_CONTAINS(drawn, "pause n1");
     CHECK_CONTAINS(cluster_do(cluster, "status"), "n1");
+    CHECK_CONTAINS(cluster_do(cluster, "metrics"), "ringside_node_up{node=\"1\"} 1");
+    CHECK(strstr(cluster_do(cluster, "metrics"), "ringside_node_keys") == NULL);
     CHECK_REFUSED(cluster_run(cluster, "put", "k", "v"), "for the built-in nodes");
 }
 
