@@ -410,8 +410,10 @@ static void on_promised(struct dynamo *dynamo, const struct read_request *read,
         lose_round(dynamo, queue, outcome->quorum, record->promised);
         return;
     }
-    REQUIRE_OF_PEERS(record->accepted.ballot < read->ballot);
-    if (dynamo->consensus->turn_cost >= TURN_COST_MAX) {
+    /* Rule 9. Without syncs, a power cut may have taken its promise, and left the proposal. */
+    bool is_reused = record->accepted.ballot >= read->ballot;
+    REQUIRE_OF_PEERS(!is_reused || !dynamo->options.sync);
+    if (is_reused || dynamo->consensus->turn_cost >= TURN_COST_MAX) {
         end_round(dynamo, queue, 1);
         return;
     }
