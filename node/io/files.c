@@ -28,6 +28,7 @@ struct files {
     /* A file that has been removed, and is being cut down; or -1. */
     int removed;
     struct timer shrink;
+    uint64_t grown_bytes;   /* by the others, since it was last cut */
     unsigned closing_count; /* files that the loop has yet to let go of */
 };
 
@@ -123,7 +124,6 @@ static int read_file(struct env *env, struct env_file *file, uint64_t offset, vo
 
 static int write_file(struct env *env, struct env_file *file, uint64_t offset, struct slice bytes)
 {
-    (void)env;
     if (file->writes_since_sync >= WRITES_BEFORE_MAPPING && bytes.size <= MAPPED_WRITE_BYTES_MAX &&
         offset + bytes.size <= file->size &&
         file_window_write(&file->window, file->fd, offset, bytes)) {
@@ -136,6 +136,7 @@ static int write_file(struct env *env, struct env_file *file, uint64_t offset, s
             return errno;
         }
         done += (size_t)count;
+        host_of(env)->files->grown_bytes += MAX(file->size, offset + done) - file->size;
         file->size = MAX(file->size, offset + done);
     }
     file->writes_since_sync++;
@@ -149,15 +150,17 @@ static int truncate_file(struct env *env, struct env_file *file, uint64_t size)
     return ftruncate(file->fd, (off_t)size) == 0 ? 0 : errno;
 }
 
-/* One that has another name, as in a backup made of links, must be left whole. */
+/* It gives back pages as fast as the other files take them. One that has another name, as in a
+ * backup made of links, must be left whole. */
 static void shrink_removed(void *context)
 {
     struct env *env = context;
     struct files *files = host_of(env)->files;
+    off_t cut_bytes = (off_t)MAX(files->grown_bytes, SHRINK_BYTES);
+    files->grown_bytes = 0;
     struct stat status;
-    if (fstat(files->removed, &status) == 0 && status.st_nlink == 0 &&
-        status.st_size > SHRINK_BYTES &&
-        ftruncate(files->removed, status.st_size - SHRINK_BYTES) == 0) {
+    if (fstat(files->removed, &status) == 0 && status.st_nlink == 0 && status.st_size > cut_bytes &&
+        ftruncate(files->removed, status.st_size - cut_bytes) == 0) {
         env_start_real_timer_at(env, &files->shrink, env_real_now_ns(env) + SHRINK_INTERVAL_NS);
     } else {
         close(files->removed);
@@ -169,6 +172,7 @@ static int remove_file(struct env *env, const char *name)
 {
     struct files *files = host_of(env)->files;
     files->name_changes++;
+    files->grown_bytes = 0;
     close(files->removed);
     files->removed = openat(files->folder, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
     env_start_real_timer_at(env, &files->shrink, 0);
