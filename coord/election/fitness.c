@@ -19,6 +19,7 @@
 #define RETURN_LIMIT_NS (330 * MILLISECOND)
 /* Well above the limit of health, so links of one length are not found both healthy and failing. */
 #define FAILING_LIMIT_NS (395 * MILLISECOND)
+#define LONG_LINK_NS (40 * MILLISECOND)
 #define REST_NS (600 * MILLISECOND)
 /* While echoes are out, it wakes this often. If it wakes as much too late, it has stalled. */
 #define TICK_NS (40 * MILLISECOND)
@@ -437,13 +438,22 @@ static void on_tick(void *context)
     tick_by(election, next_ns);
 }
 
-/* Without the lower limit, a node on the border would take over and be replaced, over and over. */
+/* Without the lower limit, a node on the border would take over and be replaced, over and over. And
+ * a leader on the border would shut out a peer that has healthy links to all the others. */
+static int64_t prompt_limit_ns(const struct election *election, const struct link *link)
+{
+    const struct fitness *fitness = election->fitness;
+    struct node_set shut_out =
+        node_set_intersection(&fitness->failing, membership_reachable(election->membership));
+    bool is_strict = fitness->watch == WATCH_ALL ? link->unhealthy_sum > LONG_ECHOES
+                                                 : !node_set_is_empty(&shut_out);
+    return is_strict ? RETURN_LIMIT_NS : LINK_ROUND_TRIP_LIMIT_NS;
+}
+
 static void count_answer(struct election *election, node_id peer, uint8_t index, int64_t sent_ns)
 {
     struct link *link = link_to(election->fitness, peer);
     struct burst *burst = &link->burst;
-    bool is_returning = election->fitness->watch == WATCH_ALL && link->unhealthy_sum > LONG_ECHOES;
-    int64_t limit_ns = is_returning ? RETURN_LIMIT_NS : LINK_ROUND_TRIP_LIMIT_NS;
     int64_t round_trip_ns = env_now_ns(election->env) - sent_ns;
     uint64_t bit = UINT64_C(1) << (index % 64);
     if (sent_ns != burst->sent_ns || index >= burst->size ||
@@ -451,7 +461,7 @@ static void count_answer(struct election *election, node_id peer, uint8_t index,
         return;
     }
     burst->answers[index / 64] |= bit;
-    burst->prompt += round_trip_ns <= limit_ns;
+    burst->prompt += round_trip_ns <= prompt_limit_ns(election, link);
     if (++burst->answered == burst->size) {
         tick_soon(election);
     }
@@ -493,10 +503,17 @@ void fitness_note_heartbeat(struct election *election, node_id peer, bool was_an
     }
     /* It has fallen into doubt, or a mere silence is over. */
     struct link *link = link_to(fitness, peer);
-    if (link->unhealthy_sum <= LONG_ECHOES) {
-        doubt(link, SHORT_ECHOES);
-        link->rest_until_ns = 0;
-        tick_soon(election);
+    if (link->unhealthy_sum > LONG_ECHOES) {
+        return;
+    }
+    doubt(link, SHORT_ECHOES);
+    link->rest_until_ns = 0;
+    tick_soon(election);
+    /* If its other links are long too, it must not blame this peer before it has tested them. */
+    NODE_SET_FOREACH (id, &fitness->peers) {
+        if (!was_answered && membership_round_trip_ns(election->membership, id) > LONG_LINK_NS) {
+            doubt(link_to(fitness, id), SHORT_ECHOES);
+        }
     }
 }
 
