@@ -445,9 +445,9 @@ static int64_t prompt_limit_ns(const struct election *election, const struct lin
     const struct fitness *fitness = election->fitness;
     struct node_set shut_out =
         node_set_intersection(&fitness->failing, membership_reachable(election->membership));
-    bool is_strict = fitness->watch == WATCH_ALL ? link->unhealthy_sum > LONG_ECHOES
-                                                 : !node_set_is_empty(&shut_out);
-    return is_strict ? RETURN_LIMIT_NS : LINK_ROUND_TRIP_LIMIT_NS;
+    bool is_returning = fitness->watch == WATCH_ALL && link->unhealthy_sum > LONG_ECHOES;
+    return is_returning || !node_set_is_empty(&shut_out) ? RETURN_LIMIT_NS
+                                                         : LINK_ROUND_TRIP_LIMIT_NS;
 }
 
 static void count_answer(struct election *election, node_id peer, uint8_t index, int64_t sent_ns)
