@@ -111,6 +111,7 @@ void driver_record_fault(struct driver *driver, int64_t began_ns, const char *wo
         .members = driver->cluster.plan.members,
         .running = cluster_nodes_in(&driver->cluster, NODE_UP),
         .delayed = is_delayed(driver->faults),
+        .hides_loss = list_links(driver, link_hides_loss).count > 0,
         .impaired = is_impaired(driver),
         .cuts = list_links(driver, link_faults_block),
         .unhealthy = list_links(driver, is_unhealthy),

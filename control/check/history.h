@@ -100,6 +100,8 @@ struct fault {
     struct links severe;
     /* Some link holds messages back, so work may be under way where no `wait` can see it. */
     bool delayed;
+    /* A severe link also duplicates messages. A copy's answer can hide the loss of the first. */
+    bool hides_loss;
     /* Messages are dropped by type or by count, a disk is slow or full, or the ring is changing, so
      * progress is not judged. */
     bool impaired;

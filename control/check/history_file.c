@@ -275,6 +275,7 @@ static struct fault pass_fault(struct line *line, struct fault fault)
     pass_links(line, "unhealthy", &fault.unhealthy);
     pass_links(line, "severe", &fault.severe);
     pass_flag(line, "delayed", &fault.delayed);
+    pass_flag(line, "hides_loss", &fault.hides_loss);
     pass_flag(line, "impaired", &fault.impaired);
     return fault;
 }

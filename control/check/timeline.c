@@ -62,7 +62,8 @@ static void find_sides(struct era *era)
         node_set_add(&era->rivals, id);
         /* A rival that can pass for healthy leaves out whoever it has a severe link to. */
         struct node_set kept = leave_out(neighbours, era->truth->severe, id);
-        spared = node_set_intersection(&spared, is_majority(era, kept) ? &kept : &neighbours);
+        bool may_pass = is_majority(era, kept) || era->truth->hides_loss;
+        spared = node_set_intersection(&spared, may_pass ? &kept : &neighbours);
     }
 }
 

@@ -151,6 +151,14 @@ enum link_grade link_grade(const struct link_faults *faults, node_id a, node_id 
                                                                           : GRADE_HEALTHY;
 }
 
+bool link_hides_loss(const struct link_faults *faults, node_id a, node_id b)
+{
+    struct link_bounds out = link_faults_bounds(faults, a, b);
+    struct link_bounds back = link_faults_bounds(faults, b, a);
+    return (out.duplicates || back.duplicates) && out.loss + back.loss > MILD_LOSS &&
+           link_grade(faults, a, b) == GRADE_BORDERLINE;
+}
+
 enum link_grade cluster_link_grade(const struct cluster_state *cluster, node_id a, node_id b)
 {
     return node_set_has(&cluster->nodes[a].cut, b) ? GRADE_CUT

@@ -84,6 +84,8 @@ struct node_set cluster_abstainers(const struct cluster_state *cluster);
 
 /* Of both directions together. Drops with a type or a count are left out. */
 enum link_grade link_grade(const struct link_faults *faults, node_id a, node_id b);
+/* Whether it is lossy, yet may pass for healthy because it also duplicates messages. */
+bool link_hides_loss(const struct link_faults *faults, node_id a, node_id b);
 enum link_grade cluster_link_grade(const struct cluster_state *cluster, node_id a, node_id b);
 /* Those of `nodes` whose links to `id` are no worse than this. */
 struct node_set cluster_linked_to(const struct cluster_state *cluster, node_id id,
