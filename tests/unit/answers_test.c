@@ -129,6 +129,8 @@ TEST(no_consent_is_needed_where_no_write_can_be_lost)
         "kill 1\nwait\nput k v --via 2\nwait\nkill 2\nremove 1-2",
         "start -w 1\nput k v\nwait\nkill 1\nremove 1",
         "start -n 1\nload --rate 2000\nsleep 1s\nadd --count 2\nwait\nkill 1\nremove 1",
+        ("start -n 1\nput k v\nadd --count 4\nwait\nload --rate 500\nsleep 1s\nkill 3\nkill 2\n"
+         "sleep 1s\nrestart 2\nkill 1\nrestart 3\nremove 1"),
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         CHECK_CONTAINS(last_answer(files[i]), "removed node");

@@ -513,7 +513,9 @@ uint64_t writes_oldest_stamp(const struct dynamo *dynamo)
 
 unsigned writes_low_quorum(const struct dynamo *dynamo, int64_t since_ns)
 {
-    return since_ns <= dynamo->writes->low_quorum_ns ? dynamo->writes->low_quorum : 0;
+    struct writes *writes = dynamo->writes;
+    writes->low_quorum = since_ns <= writes->low_quorum_ns ? writes->low_quorum : 0;
+    return writes->low_quorum;
 }
 
 void writes_create(struct dynamo *dynamo)

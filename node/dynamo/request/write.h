@@ -50,5 +50,6 @@ void write_receive_replicate(struct dynamo *dynamo, struct dynamo_message *messa
 int64_t writes_oldest_ns(const struct dynamo *dynamo);
 uint64_t writes_oldest_stamp(const struct dynamo *dynamo);
 
-/* The fewest copies that a write sent since then has needed, if below W; otherwise 0. */
+/* The fewest copies that a write sent since then has needed, if below W; otherwise 0. The earlier
+ * writes have reached their replicas, so it forgets them. */
 unsigned writes_low_quorum(const struct dynamo *dynamo, int64_t since_ns);
