@@ -25,7 +25,8 @@
  *    The clock is read before the replicas are: a SET that they had not heard of may have replaced
  *    the value in time.
  * 9. A proposer needs its own promise. It then never uses a ballot twice, and a replica that has
- *    lost its disk gets every promise back when it copies from the others.
+ *    lost its disk gets every promise back when it copies from the others. Without syncs a power
+ *    cut can take the promise. A round that finds its ballot used then begins again.
  *
  * Origins send a key's commands to one replica, which queues them and decides many in one round.
  */
