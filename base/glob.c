@@ -35,7 +35,8 @@ static void add_latest_state(struct glob *glob, unsigned row)
 static void list_range(bool *listed, char from, char to)
 {
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
-        listed[byte] |= (char)byte >= MIN(from, to) && (char)byte <= MAX(from, to);
+        char each = (char)byte;
+        listed[byte] |= (each >= from && each <= to) || (each >= to && each <= from);
     }
 }
 

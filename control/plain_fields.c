@@ -1,5 +1,7 @@
 #include "control/plain_fields.h"
 
+#include "base/require.h"
+
 enum {
     SHOWN_BYTES_MAX = 100
 };
@@ -31,6 +33,7 @@ static void append_value(struct buffer *out, const json_t *value)
     char *dumped = NULL;
     if (text == NULL || !is_made_of(text, ' ', "\"")) {
         text = dumped = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_ENSURE_ASCII);
+        REQUIRE(dumped != NULL);
     }
     const char *quote = dumped == NULL && (*text == '\0' || strchr(text, ' ') != NULL) ? "\"" : "";
     buffer_printf(out, "%s%.*s%s%s", quote, SHOWN_BYTES_MAX, text,
