@@ -509,9 +509,12 @@ void fitness_note_heartbeat(struct election *election, node_id peer, bool was_an
     doubt(link, SHORT_ECHOES);
     link->rest_until_ns = 0;
     tick_soon(election);
+    if (was_answered) {
+        return;
+    }
     /* If its other links are long too, it must not blame this peer before it has tested them. */
     NODE_SET_FOREACH (id, &fitness->peers) {
-        if (!was_answered && membership_round_trip_ns(election->membership, id) > LONG_LINK_NS) {
+        if (membership_round_trip_ns(election->membership, id) > LONG_LINK_NS) {
             doubt(link_to(fitness, id), SHORT_ECHOES);
         }
     }

@@ -589,10 +589,10 @@ bool lease_is_confirmed(const struct election *election)
 
 bool lease_is_steady(const struct election *election)
 {
-    struct node_set usable = fitness_usable_nodes(election);
     if (!election_is_elected(election)) {
         return true;
     }
+    struct node_set usable = fitness_usable_nodes(election);
     usable = node_set_difference(&usable, &election->lease->office->refusers);
     return node_set_equal(&election->view.members, &usable);
 }

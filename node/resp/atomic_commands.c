@@ -168,7 +168,6 @@ static void submit_scripted(struct resp_step *step)
 
 static void on_fetched(struct resp_step *step, struct reader *answers, bool is_whole)
 {
-    step->server->work_ns = NEVER; /* time has passed */
     (void)is_whole;
     resp_scripts_take(step->server, answers);
     struct buffer wanted = encode(step);

@@ -87,13 +87,8 @@ static void go_on_next_turn(struct resp_session *session)
     }
 }
 
-/* Runs the pipeline and feeds it from `input`, until it is stuck. Returns the input left over. */
-static struct slice work(struct resp_session *session, struct slice input)
+static struct slice run_and_feed(struct resp_session *session, struct slice input)
 {
-    if (!median_is_ready(session->server->owner.median)) {
-        return input;
-    }
-    session->server->work_ns = NEVER;
     while (session->work_in_turn < WORK_IN_TURN_MAX) {
         if (!resp_pipeline_advance(session) &&
             (session->parked == NULL || !resp_intercept_resume(session))) {
@@ -109,6 +104,19 @@ static struct slice work(struct resp_session *session, struct slice input)
         session->work_in_turn++;
     }
     go_on_next_turn(session);
+    return input;
+}
+
+/* Runs the pipeline and feeds it from `input`, until it is stuck. Returns the input left over. */
+static struct slice work(struct resp_session *session, struct slice input)
+{
+    struct resp_server *server = session->server;
+    if (median_is_ready(server->owner.median)) {
+        server->is_working = true;
+        server->work_ns = NEVER;
+        input = run_and_feed(session, input);
+        server->is_working = false;
+    }
     return input;
 }
 

@@ -28,7 +28,8 @@ struct resp_server {
     bool has_laggards;       /* some subscriber may be behind */
     struct timer *drained;   /* null unless it is draining */
     int64_t started_ns;
-    int64_t work_ns; /* see resp_work_ns; NEVER if it has not been read */
+    bool is_working; /* see resp_work_ns */
+    int64_t work_ns; /* NEVER if it has not been read */
     uint32_t client_count;
     uint64_t connections_received;
     uint64_t commands_processed;
@@ -117,7 +118,7 @@ static inline void resp_session_wake(struct resp_session *session)
 /* One reading of the clock serves all the steps that a session starts in one go. */
 static inline int64_t resp_work_ns(struct resp_server *server)
 {
-    if (server->work_ns == NEVER) {
+    if (!server->is_working || server->work_ns == NEVER) {
         server->work_ns = env_now_ns(server->env);
     }
     return server->work_ns;

@@ -292,7 +292,8 @@ static void apply(struct dynamo *dynamo, struct draft *draft, const struct forwa
                                         dynamo->generation, kept});
 }
 
-/* Their origins have given up on them, and any reply that was kept for one may be about to go. */
+/* Drops the commands that must not run: their origins have given up on them or dated them too
+ * early, and any reply that was kept for one may be about to go. */
 static void drop_abandoned(struct dynamo *dynamo, struct queue *queue)
 {
     size_t place = 0;
