@@ -22,6 +22,10 @@ add_compile_definitions(_GNU_SOURCE RINGSIDE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # A fused multiply-add rounds differently, and a seed must give one run in every build.
 add_compile_options(-ffp-contract=off)
+# Without it, a prefetch for writing asks only for a shared copy of the line.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_compile_options(-mprfchw)
+endif()
 if(RINGSIDE_WERROR)
     add_compile_options(-Werror)
 endif()

@@ -81,7 +81,7 @@ static size_t footprint(const struct slabs *slabs, size_t size)
 
 static struct slab_list *list_for(struct slabs *slabs, size_t size)
 {
-    return &slabs->with_room[size / (slabs->is_coarse ? COARSE_GRAIN : SLAB_GRAIN) - 1];
+    return &slabs->with_room[(slabs->is_coarse ? size / COARSE_GRAIN : size / SLAB_GRAIN) - 1];
 }
 
 static bool is_full(const struct slab *slab, size_t size)

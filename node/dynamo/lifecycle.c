@@ -18,15 +18,10 @@
 #include "node/dynamo/request/scan.h"
 #include "node/dynamo/request/write.h"
 
-/* The positions of keys that the next messages are about. More would not stay cached. */
-struct foreseen {
-    size_t count;
-    uint64_t positions[256];
-};
-
 struct inbox {
-    struct foreseen reads;
-    struct foreseen changes;
+    /* The positions of keys that the next messages are about. More would not stay cached. */
+    size_t foreseen_count;
+    uint64_t foreseen[256];
     uint32_t incarnations[NODE_ID_MAX + 1];
     uint64_t recovered; /* the store's latest change when it opened */
 };
@@ -65,24 +60,23 @@ struct inbox {
 
 void dynamo_foresee(struct dynamo *dynamo, struct slice message)
 {
-    struct foreseen *keys =
-        message.data[0] == WIRE_READ ? &dynamo->inbox->reads : &dynamo->inbox->changes;
-    if (keys->count < COUNT_OF(keys->positions)) {
-        keys->count += wire_peek_position(message, &keys->positions[keys->count]);
+    struct inbox *inbox = dynamo->inbox;
+    if (inbox->foreseen_count < COUNT_OF(inbox->foreseen)) {
+        inbox->foreseen_count +=
+            wire_peek_position(message, &inbox->foreseen[inbox->foreseen_count]);
     }
 }
 
-static void prefetch_foreseen(struct dynamo *dynamo, struct foreseen *keys,
-                              void (*prefetch)(const struct store *store, const uint64_t *positions,
-                                               size_t count))
+static void prefetch_foreseen(struct dynamo *dynamo)
 {
-    if (keys->count > 1) {
-        for (size_t i = 0; i < keys->count; i++) {
-            __builtin_prefetch(ring_preference_list(dynamo->ring, keys->positions[i]));
+    struct inbox *inbox = dynamo->inbox;
+    if (inbox->foreseen_count > 1) {
+        for (size_t i = 0; i < inbox->foreseen_count; i++) {
+            __builtin_prefetch(ring_preference_list(dynamo->ring, inbox->foreseen[i]));
         }
-        prefetch(dynamo->store, keys->positions, keys->count);
+        store_prefetch(dynamo->store, inbox->foreseen, inbox->foreseen_count);
     }
-    keys->count = 0;
+    inbox->foreseen_count = 0;
 }
 
 /* Every type has the same header, which is taken in first. */
@@ -97,8 +91,7 @@ static void receive(void *context, struct message *raw)
         MESSAGES(HANDLER)};
     struct dynamo *dynamo = context;
     struct dynamo_message message;
-    prefetch_foreseen(dynamo, &dynamo->inbox->reads, store_prefetch_reads);
-    prefetch_foreseen(dynamo, &dynamo->inbox->changes, store_prefetch);
+    prefetch_foreseen(dynamo);
     if (!wire_open(dynamo, raw, &message)) {
         return;
     }

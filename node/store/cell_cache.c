@@ -7,7 +7,6 @@
 
 enum {
     SETS_MIN = 16,
-    SETS_MAX = 1 << 15,
     CHECK_BITS = 16,
 };
 
@@ -21,19 +20,21 @@ struct cell_set {
     struct cached_cell older;
 };
 
+#define SETS_MAX (CELL_CACHE_BYTES_MAX / sizeof(struct cell_set))
+
 static struct cell_set *set_of(const struct cell_cache *cache, uint64_t position)
 {
     return &cache->sets[position >> CHECK_BITS & (cache->set_count - 1)];
 }
 
-const struct cell *cell_cache_find(const struct cell_cache *cache, uint64_t position)
+struct cell *cell_cache_find(const struct cell_cache *cache, uint64_t position)
 {
     if (cache->sets == NULL) {
         return NULL;
     }
     const struct cell_set *set = set_of(cache, position);
     struct cached_cell cached = set->newer.check == (uint16_t)position ? set->newer : set->older;
-    return cached.check == (uint16_t)position ? (const void *)(uintptr_t)cached.address : NULL;
+    return cached.check == (uint16_t)position ? (void *)(uintptr_t)cached.address : NULL;
 }
 
 void cell_cache_prefetch(const struct cell_cache *cache, uint64_t position)

@@ -187,50 +187,73 @@ static struct index_node *seek(struct index *index, uint64_t position)
     return index->path.nodes[index->path.depth - 1];
 }
 
-static const struct cell *find_cell(struct index *index, struct store_key key)
+/* Null unless it is in the cache. */
+static struct cell *recall_cell(const struct index *index, struct store_key key)
 {
-    const struct index_node *leaf = index->root != NULL ? seek(index, key.position) : NULL;
-    size_t at;
-    return leaf != NULL && find_slot(index, key, &at) ? target_of(leaf, at) : NULL;
-}
-
-static bool show_cell(const struct cell *cell, struct store_key key, struct store_entry *entry)
-{
-    if (cell != NULL) {
-        *entry = (struct store_entry){key, cell_value(cell), 0};
-    }
-    return cell != NULL;
+    struct cell *cell = cell_cache_find(&index->recent, key.position);
+    return cell != NULL && cell_has_key(&index->cells, cell, key.bytes) ? cell : NULL;
 }
 
 bool index_find(struct index *index, struct store_key key, struct store_entry *entry)
 {
-    return show_cell(find_cell(index, key), key, entry);
+    struct cell *cell = recall_cell(index, key);
+    if (cell == NULL) {
+        const struct index_node *leaf = index->root != NULL ? seek(index, key.position) : NULL;
+        size_t at;
+        if (leaf == NULL || !find_slot(index, key, &at)) {
+            return false;
+        }
+        cell = target_of(leaf, at);
+        cell_cache_add(&index->recent, key.position, cell, index->root->summary.entries);
+    }
+    *entry = (struct store_entry){key, cell_value(cell), 0};
+    return true;
 }
 
-bool index_read(struct index *index, struct store_key key, struct store_entry *entry)
+/* All go down a level together, so that their misses overlap. Every leaf has the same depth. */
+void index_update_digests(struct index *index)
 {
-    const struct cell *cell = cell_cache_find(&index->read, key.position);
-    if (cell == NULL || !cell_has_key(&index->cells, cell, key.bytes)) {
-        cell = find_cell(index, key);
-        if (cell != NULL) {
-            cell_cache_add(&index->read, key.position, cell, index->root->summary.entries);
+    const struct index_overwrite *overwrites = index->overwrites;
+    size_t count = index->overwrite_count;
+    struct index_node *nodes[INDEX_OVERWRITES_MAX];
+    for (size_t i = 0; i < count; i++) {
+        nodes[i] = index->root;
+    }
+    for (bool is_leaf = count == 0; !is_leaf;) {
+        is_leaf = nodes[0]->is_leaf;
+        for (size_t i = 0; i < count; i++) {
+            nodes[i]->summary.digest += overwrites[i].digest_change;
+            if (!is_leaf) {
+                nodes[i] = target_of(nodes[i], count_up_to(nodes[i], overwrites[i].position) - 1);
+                __builtin_prefetch(nodes[i], 1);
+            }
         }
     }
-    return show_cell(cell, key, entry);
+    index->overwrite_count = 0;
+}
+
+/* Most changes keep a value's size and marks, and so leave the tree as it is, but for digests. */
+static bool overwrite(struct index *index, struct cell *cell, const struct store_entry *contents,
+                      bool file)
+{
+    struct slice old = cell_value(cell);
+    if (old.size != contents->value.size ||
+        ((old.data[0] ^ contents->value.data[0]) & ((1 << STORE_MARK_COUNT) - 1)) != 0) {
+        return false;
+    }
+    if (index->overwrite_count == COUNT_OF(index->overwrites)) {
+        index_update_digests(index);
+    }
+    index->overwrites[index->overwrite_count++] = (struct index_overwrite){
+        contents->key.position, contents->digest - cell_entry(cell, contents->key).digest};
+    cell_set_file(cell_replace(&index->cells, cell, contents), file);
+    return true;
 }
 
 /* In the summaries along the path. An entry with an empty value is none. */
 static void count_change(struct index *index, const struct store_entry *old,
                          const struct store_entry *new)
 {
-    /* Most changes leave the counts as they are. */
-    if (old->value.size > 0 && new->value.size > 0 &&
-        ((old->value.data[0] ^ new->value.data[0]) & ((1 << STORE_MARK_COUNT) - 1)) == 0) {
-        for (unsigned level = 0; level < index->path.depth; level++) {
-            index->path.nodes[level]->summary.digest += new->digest - old->digest;
-        }
-        return;
-    }
     struct store_summary difference = {0};
     if (old->value.size > 0) {
         add_entry(&difference, *old, UINT64_MAX);
@@ -246,6 +269,11 @@ static void count_change(struct index *index, const struct store_entry *old,
 size_t index_replace(struct index *index, const struct store_entry *contents, bool file)
 {
     REQUIRE(contents->key.bytes.size >> 24 == 0 && contents->value.size <= UINT32_MAX);
+    struct cell *recent = recall_cell(index, contents->key);
+    if (recent != NULL && overwrite(index, recent, contents, file)) {
+        return contents->value.size;
+    }
+    index->descents += recent != NULL;
     if (index->root == NULL) {
         index->root = create_node(true);
     }
@@ -261,12 +289,14 @@ size_t index_replace(struct index *index, const struct store_entry *contents, bo
         cell_set_file(cell, file);
     }
     if (old != NULL && cell != old) {
-        cell_cache_forget(&index->read, contents->key.position);
+        cell_cache_forget(&index->recent, contents->key.position);
     }
     if (old != NULL && cell != NULL) {
         retarget(leaf, at, cell);
         return replaced.value.size;
     }
+    /* A leaf that splits is summarized again from its cells, and the last one is freed. */
+    index_update_digests(index);
     if (cell != NULL) {
         struct slot slot = slot_of(contents->key.position, cell);
         insert_slots(&leaf, at, &slot, 1);
@@ -306,6 +336,7 @@ void index_fill_gap(struct index *index, const struct store_entry *entries, size
     if (index->root == NULL) {
         index->root = create_node(true);
     }
+    index_update_digests(index);
     struct slot slots[STORE_GAP_ENTRIES_MAX];
     struct store_summary added = {0};
     for (size_t i = 0; i < count; i++) {
@@ -343,30 +374,26 @@ static void prefetch_group(const struct index_node *root, const uint64_t *positi
     }
 }
 
-void index_prefetch(const struct index *index, const uint64_t *positions, size_t count)
+void index_prefetch(struct index *index, const uint64_t *positions, size_t count)
 {
-    for (size_t done = 0; index->root != NULL && done < count; done += PREFETCH_GROUP) {
-        prefetch_group(index->root, positions + done, MIN(count - done, PREFETCH_GROUP));
-    }
-}
-
-void index_prefetch_reads(const struct index *index, const uint64_t *positions, size_t count)
-{
+    /* Values whose sizes keep changing need the way down too. */
+    bool cells_suffice = index->descents <= count / 4;
+    index->descents = 0;
     for (size_t i = 0; i < count; i++) {
-        cell_cache_prefetch(&index->read, positions[i]);
+        cell_cache_prefetch(&index->recent, positions[i]);
     }
-    uint64_t uncached[PREFETCH_GROUP];
-    size_t uncached_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct cell *cell = cell_cache_find(&index->read, positions[i]);
-        if (cell != NULL) {
+    uint64_t sought[PREFETCH_GROUP];
+    size_t sought_count = 0;
+    for (size_t i = 0; index->root != NULL && i < count; i++) {
+        const struct cell *cell = cell_cache_find(&index->recent, positions[i]);
+        if (cell != NULL && cells_suffice) {
             prefetch_cell(cell);
         } else {
-            uncached[uncached_count++] = positions[i];
+            sought[sought_count++] = positions[i];
         }
-        if (uncached_count == PREFETCH_GROUP || i + 1 == count) {
-            index_prefetch(index, uncached, uncached_count);
-            uncached_count = 0;
+        if (sought_count == PREFETCH_GROUP || (i + 1 == count && sought_count > 0)) {
+            prefetch_group(index->root, sought, sought_count);
+            sought_count = 0;
         }
     }
 }
@@ -468,6 +495,6 @@ void index_free(struct index *index)
     free(index->cuts);
     index->cuts = NULL;
     index->cut_count = 0;
-    cell_cache_free(&index->read);
+    cell_cache_free(&index->recent);
     cells_free(&index->cells);
 }

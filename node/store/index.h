@@ -1,20 +1,27 @@
 /*
  * The entries of one space in memory: a B+tree in order of position, then key, whose nodes keep the
- * summary of all that is below them. Every change touches one path, so none stalls. A zeroed index
- * is empty and holds no memory.
+ * summary of all that is below them. A change touches one path, and the digests of a few overwrites
+ * go down together, so none stalls. A zeroed index is empty and holds no memory.
  */
 #pragma once
 
 #include "node/store/cell_cache.h"
 
 enum {
-    INDEX_DEPTH_MAX = 12
+    INDEX_DEPTH_MAX = 12,
+    INDEX_OVERWRITES_MAX = 64,
+};
+
+struct index_overwrite {
+    uint64_t position;
+    uint64_t digest_change;
 };
 
 struct index {
     struct index_node *root;
     struct cells cells;
-    struct cell_cache read;
+    struct cell_cache recent;
+    size_t descents;         /* for changes of cached cells, since the last prefetch */
     struct cell_key visited; /* the key that a walk showed last, if it is numbered */
     struct index_cut *cuts;  /* null until a part of the index is summarized */
     size_t cut_count;        /* a power of two */
@@ -26,6 +33,9 @@ struct index {
         size_t slots[INDEX_DEPTH_MAX];
         size_t leaf_end; /* how many of the leaf's slots are at or below the position */
     } path;
+    /* The changes that the summaries' digests have yet to show. */
+    size_t overwrite_count;
+    struct index_overwrite overwrites[INDEX_OVERWRITES_MAX];
 };
 
 struct index_walk {
@@ -39,11 +49,9 @@ struct index_walk {
 
 /* As in store.h. */
 bool index_find(struct index *index, struct store_key key, struct store_entry *entry);
-bool index_read(struct index *index, struct store_key key, struct store_entry *entry);
 bool index_walk(struct index *index, const struct index_walk *walk);
 struct store_summary index_summarize(struct index *index, struct store_range range);
-void index_prefetch(const struct index *index, const uint64_t *positions, size_t count);
-void index_prefetch_reads(const struct index *index, const uint64_t *positions, size_t count);
+void index_prefetch(struct index *index, const uint64_t *positions, size_t count);
 
 /* Copies the contents, or if their value is empty removes the key. Returns the size of the value
  * that was there, or 0. */

@@ -92,6 +92,9 @@ static inline void prefetch_cell(const struct cell *cell)
     prefetch(cell, (size_t)3 * CACHE_LINE_BYTES);
 }
 
+/* Applies `overwrites`. */
+void index_update_digests(struct index *index);
+
 /* Adds what is below the slots from `first` up to `end`. */
 void index_add_slots(const struct index *index, struct store_summary *sum,
                      const struct index_node *node, size_t first, size_t end, uint64_t sign);

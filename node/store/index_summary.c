@@ -120,6 +120,7 @@ struct store_summary index_summarize(struct index *index, struct store_range ran
 {
     struct store_summary sum = {0};
     if (index->root != NULL && range.first <= range.last) {
+        index_update_digests(index);
         if (range.first > 0 || range.last < UINT64_MAX) {
             make_room_for_cuts(index);
         }

@@ -215,19 +215,9 @@ bool store_get(const struct store *store, enum store_space space, struct store_k
     return index_find(&store->indexes[space], key, entry);
 }
 
-bool store_read(const struct store *store, struct store_key key, struct store_entry *entry)
-{
-    return index_read(&store->indexes[STORE_KEYS], key, entry);
-}
-
 void store_prefetch(const struct store *store, const uint64_t *positions, size_t count)
 {
     index_prefetch(&store->indexes[STORE_KEYS], positions, count);
-}
-
-void store_prefetch_reads(const struct store *store, const uint64_t *positions, size_t count)
-{
-    index_prefetch_reads(&store->indexes[STORE_KEYS], positions, count);
 }
 
 static void change(struct store *store, enum store_space space, struct store_key key,

@@ -81,12 +81,8 @@ bool store_may_have_rolled_back(const struct store *store);
 /* It leaves the digest 0. */
 bool store_get(const struct store *store, enum store_space space, struct store_key key,
                struct store_entry *entry);
-/* The same for a key of STORE_KEYS that no change is about to follow. It is quicker the next time.
- */
-bool store_read(const struct store *store, struct store_key key, struct store_entry *entry);
-/* These change nothing, and make getting or reading several such keys quicker than one by one. */
+/* It changes nothing, and makes getting several keys of STORE_KEYS quicker than one by one. */
 void store_prefetch(const struct store *store, const uint64_t *positions, size_t count);
-void store_prefetch_reads(const struct store *store, const uint64_t *positions, size_t count);
 /* Both copy their arguments, which may point into the store. They always change memory, so check
  * `store_failure` first. Removing an absent key is no change. */
 void store_put(struct store *store, enum store_space space, struct store_key key,

@@ -160,10 +160,11 @@ TEST(a_command_has_its_whole_deadline_after_its_script_is_fetched)
     const char *script = "return redis.call('incr', KEYS[1])";
     start(5);
     node_id origin = sim_cluster_stranger(cluster, "a", NODE_NONE);
-    sim_cluster_lose(cluster, MESSAGE_RESP, 4);
-    CHECK_TEXT(sim_call(cluster, origin % 5 + 1, "EVAL %s 1 b", script), "1");
     sim_cluster_delay(cluster, 250 * MILLISECOND);
-    sim_cluster_settle(cluster);
+    sim_run_for(cluster->world, 10 * SECOND);
+    CHECK_TEXT(sim_call(cluster, origin, "SET b 1 NX"), "OK");
+    sim_cluster_lose(cluster, MESSAGE_RESP, 4);
+    CHECK_TEXT(sim_call(cluster, origin % 5 + 1, "EVAL %s 1 b", script), "2");
     int64_t began_ns = sim_now_ns(cluster->world);
     CHECK_TEXT(sim_call(cluster, origin, "EVALSHA %s 1 a", resp_sha_of(slice_of_text(script)).text),
                "1");

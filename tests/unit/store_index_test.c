@@ -58,14 +58,10 @@ static struct model *create_model(uint64_t seed, uint64_t run_length)
 static void check_lookup(struct model *model, struct model_entry *entry)
 {
     struct store_entry found;
-    struct store_entry read;
     store_prefetch(model->store, (uint64_t[]){0, entry->position, UINT64_MAX}, 3);
-    store_prefetch_reads(model->store, (uint64_t[]){0, entry->position, UINT64_MAX}, 3);
-    CHECK_EQUAL(store_read(model->store, key_of(entry), &read), entry->present);
     CHECK_EQUAL(store_get(model->store, STORE_KEYS, key_of(entry), &found), entry->present);
     if (entry->present) {
         CHECK_BYTES(found.value, slice_of(entry->value, sizeof entry->value));
-        CHECK(read.value.data == found.value.data);
         entry->digest = log_entry_digest(found.key.bytes, found.value);
     }
 }
@@ -348,5 +344,5 @@ TEST(a_numbered_key_costs_little_more_than_its_value_and_an_overwrite_nothing)
     }
     size_t used = heap_bytes() - before;
     index_free(&index);
-    CHECK(used < (size_t)COUNT * (VALUE_BYTES + 30));
+    CHECK(used < (size_t)COUNT * (VALUE_BYTES + 30) + CELL_CACHE_BYTES_MAX);
 }

@@ -96,19 +96,6 @@ struct copy replica_find(const struct dynamo *dynamo, struct store_key key)
     return copy;
 }
 
-struct copy replica_read(const struct dynamo *dynamo, struct store_key key)
-{
-    struct copy copy = replica_place(dynamo, key);
-    struct store_entry entry;
-    if (!copy.is_replica) {
-        return replica_find(dynamo, key);
-    }
-    if (store_read(dynamo->store, key, &entry)) {
-        copy.bytes = entry.value;
-    }
-    return copy;
-}
-
 bool replica_decode(const struct dynamo *dynamo, struct record *record, struct slice bytes)
 {
     bool decoded = record_decode(record, bytes);

@@ -37,10 +37,9 @@ struct write_news {
 void replica_create(struct dynamo *dynamo, struct replica_observer observer);
 void replica_destroy(struct dynamo *dynamo);
 
-/* The first does not look for its bytes, and the last is for when no change follows. */
+/* The first does not look for its bytes. */
 struct copy replica_place(const struct dynamo *dynamo, struct store_key key);
 struct copy replica_find(const struct dynamo *dynamo, struct store_key key);
-struct copy replica_read(const struct dynamo *dynamo, struct store_key key);
 
 /* Decodes a record, leaving out what has been flushed. */
 bool replica_decode(const struct dynamo *dynamo, struct record *record, struct slice bytes);

@@ -25,10 +25,16 @@ struct buffer *wire_begin_dated(struct dynamo *dynamo, enum wire_type type, uint
     return begin(dynamo, type, number, wire_date(dynamo, generation));
 }
 
+static void loop_back(struct dynamo *dynamo)
+{
+    dynamo_foresee(dynamo, buffer_slice(&dynamo->env->outgoing));
+    env_loop_back(dynamo->env);
+}
+
 void wire_send(struct dynamo *dynamo, node_id to)
 {
     if (to == dynamo->env->self) {
-        env_loop_back(dynamo->env);
+        loop_back(dynamo);
     } else {
         env_send(dynamo->env, to);
     }
@@ -37,7 +43,7 @@ void wire_send(struct dynamo *dynamo, node_id to)
 void wire_send_bulk(struct dynamo *dynamo, node_id to)
 {
     if (to == dynamo->env->self) {
-        env_loop_back(dynamo->env);
+        loop_back(dynamo);
     } else {
         env_send_bulk(dynamo->env, to);
     }

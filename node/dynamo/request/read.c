@@ -383,9 +383,8 @@ void read_receive(struct dynamo *dynamo, struct dynamo_message *message)
                   (struct ack){.failure = store_failure(dynamo->store)});
         return;
     }
-    struct copy copy = message->type == WIRE_READ      ? replica_read(dynamo, key)
-                       : message->type == WIRE_PREPARE ? replica_find(dynamo, key)
-                                                       : replica_place(dynamo, key);
+    struct copy copy =
+        message->type == WIRE_STAMP ? replica_place(dynamo, key) : replica_find(dynamo, key);
     if (most_bytes != 0 && copy.bytes.size > most_bytes) {
         codec_put_varint(wire_begin(dynamo, WIRE_WITHHELD, message->number), copy.bytes.size);
         wire_send_bulk(dynamo, message->from);
