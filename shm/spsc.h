@@ -8,12 +8,12 @@
  */
 #pragma once
 
+#include "base/prefetch.h"
 #include "base/slice.h"
 
 #include <stdatomic.h>
 
 enum {
-    CACHE_LINE_BYTES = 64,
     SPSC_MESSAGE_BYTES_MAX = 1024,
     SPSC_TAG_BITS = 52,
     /* Capacities are powers of two. At this one, an empty queue still takes any message. */

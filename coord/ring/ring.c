@@ -219,7 +219,18 @@ struct ring_arc_list ring_arcs_from(const struct ring *ring, node_id id, uint64_
 
 const node_id *ring_preference_list(const struct ring *ring, uint64_t position)
 {
+    ring_prefetch(ring, &position, 1);
     return arc_table_preference_list(&ring->layout.table, ring_arc_index(ring, position));
+}
+
+void ring_prefetch(const struct ring *ring, const uint64_t *positions, size_t count)
+{
+    const struct arc_table *table = &ring->layout.table;
+    for (size_t i = 0; i < count; i++) {
+        size_t arc = table->slice_starts[positions[i] >> table->slice_shift];
+        __builtin_prefetch(&table->ends[arc]);
+        __builtin_prefetch(arc_table_preference_list(table, arc));
+    }
 }
 
 bool ring_is_replica(const struct ring *ring, const node_id *replicas, node_id id)

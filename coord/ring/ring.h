@@ -78,6 +78,8 @@ struct ring_arc_list ring_arcs_of(const struct ring *ring, node_id id);
 struct ring_arc_list ring_arcs_from(const struct ring *ring, node_id id, uint64_t position);
 
 const node_id *ring_preference_list(const struct ring *ring, uint64_t position);
+/* Begins to fetch the lists of several positions at once. */
+void ring_prefetch(const struct ring *ring, const uint64_t *positions, size_t count);
 bool ring_is_replica(const struct ring *ring, const node_id *replicas, node_id id);
 
 /* `ring_replica_count`, or for an overlay perhaps fewer. */

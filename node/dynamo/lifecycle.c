@@ -61,9 +61,11 @@ struct inbox {
 void dynamo_foresee(struct dynamo *dynamo, struct slice message)
 {
     struct inbox *inbox = dynamo->inbox;
-    if (inbox->foreseen_count < COUNT_OF(inbox->foreseen)) {
-        inbox->foreseen_count +=
-            wire_peek_position(message, &inbox->foreseen[inbox->foreseen_count]);
+    if (message.data[0] >= WIRE_TOO_OLD && message.data[0] < WIRE_TYPE_END) {
+        tasks_prefetch(dynamo, wire_peek_number(message));
+    } else if (message.data[0] >= WIRE_FORWARD && message.data[0] <= WIRE_READ &&
+               inbox->foreseen_count < COUNT_OF(inbox->foreseen)) {
+        inbox->foreseen[inbox->foreseen_count++] = wire_peek_position(message);
     }
 }
 
@@ -71,9 +73,7 @@ static void prefetch_foreseen(struct dynamo *dynamo)
 {
     struct inbox *inbox = dynamo->inbox;
     if (inbox->foreseen_count > 1) {
-        for (size_t i = 0; i < inbox->foreseen_count; i++) {
-            __builtin_prefetch(ring_preference_list(dynamo->ring, inbox->foreseen[i]));
-        }
+        ring_prefetch(dynamo->ring, inbox->foreseen, inbox->foreseen_count);
         store_prefetch(dynamo->store, inbox->foreseen, inbox->foreseen_count);
     }
     inbox->foreseen_count = 0;

@@ -40,6 +40,7 @@ struct links {
     /* This process's copy of the table. Null until there has been a fault. */
     struct link_faults *faults;
     uint64_t faults_version;
+    bool has_rules; /* kept here, so that a send need not touch the table */
     /* Not the env's own, so that a fault leaves the node's choices as they were. */
     struct random fault_random;
     TAILQ_HEAD(, held) held; /* oldest first */
@@ -125,6 +126,7 @@ const struct link_faults *links_faults(struct host *host)
     if (atomic_load(&posted->version) != links->faults_version) {
         links->faults = memory_resize(links->faults, sizeof *links->faults);
         links->faults_version = snapshot_read(posted, links->faults, sizeof *links->faults);
+        links->has_rules = links->faults->rule_count > 0;
         hurry_held(&host->env, links);
     }
     return links->faults != NULL ? links->faults : &none;
@@ -180,9 +182,8 @@ static void send_message(struct env *env, node_id to, enum env_lane lane, struct
                           memory_order_relaxed);
     struct peer peer = {to, atomic_load(&segment_node(segment, to)->incarnation)};
     if (atomic_load(&segment_faults(segment)->version) != links->faults_version ||
-        (links->faults != NULL && links->faults->rule_count > 0) || links->held_bytes > 0 ||
-        env_link_latency_ns(env) > 0 || env_is_traced(env) ||
-        message.size > MESSAGE_FAST_BYTES_MAX ||
+        links->has_rules || links->held_bytes > 0 || env_link_latency_ns(env) > 0 ||
+        env_is_traced(env) || message.size > MESSAGE_FAST_BYTES_MAX ||
         watchlist_has(&host->board->watchlist, message.data[0])) {
         send_with_care(host, peer, lane, message);
     } else {

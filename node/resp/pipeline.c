@@ -1,5 +1,6 @@
 #include "node/resp/pipeline.h"
 
+#include "base/prefetch.h"
 #include "node/resp/command.h"
 
 #include <xxhash.h>
@@ -31,6 +32,9 @@ struct resp_step *resp_step_create(struct resp_session *session)
     struct resp_step_pool *pool = &session->server->step_pool;
     struct resp_step *step = pool->spare.count > 0 ? pool->spare.items[--pool->spare.count]
                                                    : memory_zeroed(1, sizeof *step);
+    if (pool->spare.count > 0) {
+        prefetch(pool->spare.items[pool->spare.count - 1], sizeof *step);
+    }
     struct buffer reply = step->reply.bytes;
     memset(step, 0, offsetof(struct resp_step, request));
     step->session = session;
@@ -218,17 +222,17 @@ static bool has_name(const struct resp_step *step)
     return step->access >= RESP_ACCESS_READ && step->access <= RESP_ACCESS_LOCK;
 }
 
-static uint32_t *name_count_of(const struct resp_step *step)
+static uint8_t *name_count_of(const struct resp_step *step)
 {
-    struct resp_step_pool *pool = &step->server->step_pool;
-    return &pool->name_counts[step->name_hash % COUNT_OF(pool->name_counts)];
+    struct resp_pipeline *pipeline = &step->session->pipeline;
+    return &pipeline->name_counts[step->name_hash % COUNT_OF(pipeline->name_counts)];
 }
 
 /* False if no unfinished step has its name. */
 static bool queue_on_name(struct resp_step *step)
 {
     struct slice name = step->key;
-    step->name_hash = XXH3_64bits(name.data, name.size) + step->session->id;
+    step->name_hash = XXH3_64bits(name.data, name.size);
     if ((*name_count_of(step))++ == 0) {
         return false;
     }

@@ -104,8 +104,6 @@ STAILQ_HEAD(resp_step_queue, resp_step);
 /* What a node's pipelines share. A zeroed one is empty. */
 struct resp_step_pool {
     ARRAY(struct resp_step *) spare;
-    /* Unfinished steps by their names' hashes. Where it is 0, a new step need look for no other. */
-    uint32_t name_counts[1024];
 };
 
 struct resp_pipeline {
@@ -119,6 +117,8 @@ struct resp_pipeline {
     uint8_t unfinished_count;
     bool waiting;                   /* a step that may wait is unfinished */
     enum resp_access latest_access; /* every unfinished step may overlap with it */
+    /* Unfinished steps by their names' hashes. Where it is 0, a new step need look for no other. */
+    uint8_t name_counts[2 * RESP_PIPELINE_STEPS_MAX];
 };
 
 void resp_pipeline_init(struct resp_pipeline *pipeline);

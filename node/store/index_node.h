@@ -1,11 +1,8 @@
 /* The nodes of the index, for index.c and index_summary.c alone. */
 #pragma once
 
+#include "base/prefetch.h"
 #include "node/store/index.h"
-
-enum {
-    CACHE_LINE_BYTES = 64
-};
 
 /* Linux gives out no higher address unless it is asked to. The sanitizer must see whole pointers.
  */
@@ -40,15 +37,6 @@ static inline struct store_entry entry_at(const struct index *index, const struc
     const struct cell *cell = target_of(leaf, at);
     return cell_entry(
         cell, (struct store_key){leaf->slots[at].position, cell_key(&index->cells, cell, room)});
-}
-
-/* One burst of cache misses instead of a chain of them. */
-static inline void prefetch(const void *start, size_t bytes)
-{
-#pragma GCC unroll 16
-    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES) {
-        __builtin_prefetch((const char *)start + offset);
-    }
 }
 
 /* How many slots are at or below `position`. The loop has no branch that depends on the data. */

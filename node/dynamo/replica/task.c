@@ -1,9 +1,11 @@
 #include "node/dynamo/replica/task.h"
 
+#include "base/prefetch.h"
 #include "node/dynamo/replica/congestion.h"
 
 enum {
-    DOUBLINGS_MAX = 4
+    DOUBLINGS_MAX = 4,
+    PREFETCHED_BYTES = 512, /* about what a read or a write keeps with its task */
 };
 
 struct tasks {
@@ -88,6 +90,14 @@ void tasks_verify(const struct dynamo *dynamo)
     REQUIRE_IF(oldest != NULL, retry_is_waiting(&oldest->retry));
     REQUIRE_IF(newest != NULL, retry_is_waiting(&newest->retry));
     REQUIRE_IF(oldest != newest, oldest->number < newest->number);
+}
+
+void tasks_prefetch(const struct dynamo *dynamo, uint64_t number)
+{
+    const struct task *task = *bucket_of(dynamo->tasks, number);
+    if (task != NULL) {
+        prefetch(task, PREFETCHED_BYTES);
+    }
 }
 
 void tasks_receive(struct dynamo *dynamo, struct dynamo_message *message)

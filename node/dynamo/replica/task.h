@@ -34,6 +34,7 @@ struct task {
 void tasks_create(struct dynamo *dynamo);
 void tasks_destroy(struct dynamo *dynamo);
 void tasks_verify(const struct dynamo *dynamo);
+void tasks_prefetch(const struct dynamo *dynamo, uint64_t number);
 void tasks_receive(struct dynamo *dynamo, struct dynamo_message *message);
 void tasks_peer_changed(struct dynamo *dynamo, node_id peer, bool restarted);
 

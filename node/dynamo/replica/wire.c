@@ -76,15 +76,17 @@ bool wire_open(struct dynamo *dynamo, const struct message *raw, struct dynamo_m
     return true;
 }
 
-bool wire_peek_position(struct slice bytes, uint64_t *position)
+uint64_t wire_peek_number(struct slice bytes)
 {
-    if (bytes.data[0] < WIRE_FORWARD || bytes.data[0] > WIRE_READ) {
-        return false;
-    }
+    struct reader in = codec_reader(slice_after(bytes, 1));
+    return codec_get_u64(&in);
+}
+
+uint64_t wire_peek_position(struct slice bytes)
+{
     struct dynamo_message message;
     get_header(&message, codec_reader(slice_after(bytes, 1)));
-    *position = codec_get_u64(&message.body);
-    return true;
+    return codec_get_u64(&message.body);
 }
 
 void wire_put_key(struct buffer *out, struct store_key key)

@@ -85,8 +85,9 @@ static inline bool wire_is_too_old(const struct dynamo *dynamo, uint64_t generat
     return generation + WIRE_GENERATIONS_MAX < dynamo->generation;
 }
 
-/* False unless the message is about one key. */
-bool wire_peek_position(struct slice bytes, uint64_t *position);
+/* Of a whole message that is yet to be opened. The second is for one that begins with a key. */
+uint64_t wire_peek_number(struct slice bytes);
+uint64_t wire_peek_position(struct slice bytes);
 
 void wire_put_key(struct buffer *out, struct store_key key);
 struct store_key wire_get_key(struct reader *in);
