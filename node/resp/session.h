@@ -43,7 +43,7 @@ struct resp_server {
     struct buffer note; /* for the driver, of a request */
 };
 
-/* What every request touches comes first, and fills four cache lines. */
+/* What every request touches comes first. */
 struct resp_session {
     struct resp_server *server;
     /* Null once the client is gone. The session stays until the writes it sent are done. */

@@ -121,7 +121,7 @@ bool store_walk(const struct store *store, enum store_space space, struct store_
                 uint8_t marks, bool (*visit)(void *context, const struct store_entry *entry),
                 void *context);
 
-/* In logarithmic time: the index is a Merkle tree that every change keeps up to date. */
+/* In logarithmic time: the index is a Merkle tree. */
 struct store_summary store_summarize(const struct store *store, enum store_space space,
                                      struct store_range range);
 

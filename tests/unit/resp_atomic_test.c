@@ -1,4 +1,5 @@
 /* Atomic commands, transactions, scripts and PUBSUB where a cluster differs from one Redis. */
+#include "node/dynamo/replica/wire.h"
 #include "node/resp/interpreter.h"
 #include "tests/support/sim_cluster.h"
 
@@ -154,7 +155,7 @@ TEST(a_node_that_missed_a_script_asks_for_it)
                "[1, 0]");
 }
 
-/* The fetch takes 500 ms and the command 1,500, which together would pass the deadline. */
+/* The fetch takes a round trip, and then no replica ever hears of the command. */
 TEST(a_command_has_its_whole_deadline_after_its_script_is_fetched)
 {
     const char *script = "return redis.call('incr', KEYS[1])";
@@ -165,10 +166,12 @@ TEST(a_command_has_its_whole_deadline_after_its_script_is_fetched)
     CHECK_TEXT(sim_call(cluster, origin, "SET b 1 NX"), "OK");
     sim_cluster_lose(cluster, MESSAGE_RESP, 4);
     CHECK_TEXT(sim_call(cluster, origin % 5 + 1, "EVAL %s 1 b", script), "2");
+    sim_cluster_lose(cluster, WIRE_COMMAND, UINT32_MAX);
     int64_t began_ns = sim_now_ns(cluster->world);
-    CHECK_TEXT(sim_call(cluster, origin, "EVALSHA %s 1 a", resp_sha_of(slice_of_text(script)).text),
-               "1");
-    CHECK(sim_now_ns(cluster->world) - began_ns > DYNAMO_DEADLINE_NS);
+    CHECK_CONTAINS(
+        sim_call(cluster, origin, "EVALSHA %s 1 a", resp_sha_of(slice_of_text(script)).text),
+        "-UNAVAILABLE");
+    CHECK(sim_now_ns(cluster->world) - began_ns > DYNAMO_DEADLINE_NS + 250 * MILLISECOND);
 }
 
 TEST(a_node_that_missed_a_flush_brings_nothing_back)
