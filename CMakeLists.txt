@@ -30,8 +30,9 @@ if(RINGSIDE_WERROR)
     add_compile_options(-Werror)
 endif()
 if(RINGSIDE_SANITIZE)
+    # A report needs only line numbers, and -g1 builds faster.
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
-                        -fno-omit-frame-pointer)
+                        -fno-omit-frame-pointer -g1)
     add_link_options(-fsanitize=address,undefined)
 endif()
 set(STRICT_WARNINGS -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2)

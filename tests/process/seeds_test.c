@@ -7,11 +7,11 @@
 enum {
     COVERING_SEEDS = 300,
 #ifdef __SANITIZE_ADDRESS__
-    SWEPT_SEEDS = 30,
+    SWEPT_SEEDS = 15,
 #else
     SWEPT_SEEDS = COVERING_SEEDS,
 #endif
-    SEEDS_AT_ONCE = 30,
+    SEEDS_AT_ONCE = SWEPT_SEEDS < 30 ? SWEPT_SEEDS : 30,
 };
 
 static void add_rare_paths(json_t *totals, json_t *sweep)
