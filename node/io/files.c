@@ -2,6 +2,7 @@
 #include "node/io/host_parts.h"
 
 #include "node/io/file_window.h"
+#include "node/io/removed_file.h"
 #include "node/io/switch_file.h"
 
 #include <errno.h>
@@ -9,10 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Freeing a large file's pages at once would stall every request for tens of milliseconds. */
-#define SHRINK_INTERVAL_NS MILLISECOND
 enum {
-    SHRINK_BYTES = 256 << 10,
     /* A longer write takes so many page faults that a system call is cheaper. */
     MAPPED_WRITE_BYTES_MAX = 2048,
     /* Every sync makes the next write to each page fault. */
@@ -25,10 +23,6 @@ struct files {
     /* Of the folder's names: how often they have changed, and how many changes are synced. */
     uint64_t name_changes;
     uint64_t name_changes_synced;
-    /* A file that has been removed, and is being cut down; or -1. */
-    int removed;
-    struct timer shrink;
-    uint64_t grown_bytes;   /* by the others, since it was last cut */
     unsigned closing_count; /* files that the loop has yet to let go of */
 };
 
@@ -124,6 +118,7 @@ static int read_file(struct env *env, struct env_file *file, uint64_t offset, vo
 
 static int write_file(struct env *env, struct env_file *file, uint64_t offset, struct slice bytes)
 {
+    (void)env;
     if (file->writes_since_sync >= WRITES_BEFORE_MAPPING && bytes.size <= MAPPED_WRITE_BYTES_MAX &&
         offset + bytes.size <= file->size &&
         file_window_write(&file->window, file->fd, offset, bytes)) {
@@ -136,7 +131,6 @@ static int write_file(struct env *env, struct env_file *file, uint64_t offset, s
             return errno;
         }
         done += (size_t)count;
-        host_of(env)->files->grown_bytes += MAX(file->size, offset + done) - file->size;
         file->size = MAX(file->size, offset + done);
     }
     file->writes_since_sync++;
@@ -150,33 +144,16 @@ static int truncate_file(struct env *env, struct env_file *file, uint64_t size)
     return ftruncate(file->fd, (off_t)size) == 0 ? 0 : errno;
 }
 
-/* It gives back pages as fast as the other files take them. One that has another name, as in a
- * backup made of links, must be left whole. */
-static void shrink_removed(void *context)
-{
-    struct env *env = context;
-    struct files *files = host_of(env)->files;
-    off_t cut_bytes = (off_t)MAX(files->grown_bytes, SHRINK_BYTES);
-    files->grown_bytes = 0;
-    struct stat status;
-    if (fstat(files->removed, &status) == 0 && status.st_nlink == 0 && status.st_size > cut_bytes &&
-        ftruncate(files->removed, status.st_size - cut_bytes) == 0) {
-        env_start_real_timer_at(env, &files->shrink, env_real_now_ns(env) + SHRINK_INTERVAL_NS);
-    } else {
-        close(files->removed);
-        files->removed = -1;
-    }
-}
-
 static int remove_file(struct env *env, const char *name)
 {
     struct files *files = host_of(env)->files;
     files->name_changes++;
-    files->grown_bytes = 0;
-    close(files->removed);
-    files->removed = openat(files->folder, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-    env_start_real_timer_at(env, &files->shrink, 0);
-    return unlinkat(files->folder, name, 0) == 0 ? 0 : errno;
+    int fd = openat(files->folder, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    int failure = unlinkat(files->folder, name, 0) == 0 ? 0 : errno;
+    if (fd >= 0) {
+        removed_file_free(fd);
+    }
+    return failure;
 }
 
 static int store_quorum_switch(struct env *env, node_id cause)
@@ -202,8 +179,6 @@ bool files_open(struct host *host, struct error *error)
         .parent_folder = folder >= 0 ? openat(data_folder, ".", O_DIRECTORY | O_CLOEXEC) : -1,
         /* An earlier process may have died with names unsynced. */
         .name_changes = 1,
-        .removed = -1,
-        .shrink = timer_make(shrink_removed, &host->env),
     };
     host->operations.file_open = open_file;
     host->operations.file_read = read_file;
