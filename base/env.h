@@ -77,7 +77,7 @@ struct env_operations {
     void (*file_sync)(struct env *env, struct env_file *file,
                       void (*done)(void *context, int error), void *context);
     void (*file_close)(struct env *env, struct env_file *file);
-    /* The file must be closed. */
+    /* The file must be closed. Its space may come back later. */
     int (*file_remove)(struct env *env, const char *name);
 
     /* Makes the cluster start with its quorum switch on, after a power cut too. It blocks, but is

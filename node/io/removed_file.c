@@ -11,7 +11,11 @@
 enum {
     STEP_BYTES = 4 << 20,
     REST_US = 1000,
+    /* Beyond this the disk cannot keep up, and the node must wait for it or fill it. */
+    THREADS_MAX = 8,
 };
+
+static _Atomic unsigned thread_count;
 
 static void *shrink_and_close(void *context)
 {
@@ -21,6 +25,7 @@ static void *shrink_and_close(void *context)
            ftruncate(fd, MAX(status.st_size - STEP_BYTES, 0)) == 0) {
         usleep(REST_US);
     }
+    thread_count--;
     close(fd);
     return NULL;
 }
@@ -28,9 +33,11 @@ static void *shrink_and_close(void *context)
 void removed_file_free(int fd)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, shrink_and_close, (void *)(intptr_t)fd) == 0) {
+    if (++thread_count <= THREADS_MAX &&
+        pthread_create(&thread, NULL, shrink_and_close, (void *)(intptr_t)fd) == 0) {
         pthread_detach(thread);
     } else {
+        thread_count--;
         close(fd);
     }
 }
