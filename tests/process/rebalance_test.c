@@ -50,10 +50,19 @@ static bool is_in_phase(const json_t *move, const char *phase)
            strcmp(json_string_value(json_object_get(move, "phase")), phase) == 0;
 }
 
+/* A change cannot end before these two have compared. Dropping their copies would not hold it,
+ * since repair may bring those by another way. */
+static void hold_comparison(struct cluster *cluster, const char *receiver)
+{
+    cluster_do(cluster, "drop", receiver, "2", "100%", "--type", "repair-compare");
+}
+
+/* A receiver that suspects the sender streams from the others, and is held when it verifies. */
 static bool is_half_moved(struct cluster *cluster)
 {
     const json_t *move = move_of(cluster);
-    return is_in_phase(move, "stream") && json_member(move, "copies") > 0;
+    return (is_in_phase(move, "stream") || is_in_phase(move, "verify")) &&
+           json_member(move, "copies") > 0;
 }
 
 /* A fault can name only a member, so a paused node holds the change until the joiner is one. */
@@ -62,7 +71,7 @@ static struct run *begin_held_join(struct cluster *cluster)
     cluster_do(cluster, "pause", "1");
     struct run *add = cluster_spawn(cluster, "add");
     AWAIT(is_in_phase(move_of(cluster), "meet"));
-    cluster_do(cluster, "drop", "6", "2", "100%", "--type", "repair-pull");
+    hold_comparison(cluster, "6");
     cluster_do(cluster, "resume", "1");
     AWAIT(is_half_moved(cluster));
     CHECK(cluster_node_is(cluster, JOINER, "joining"));
@@ -71,7 +80,7 @@ static struct run *begin_held_join(struct cluster *cluster)
 
 static struct run *begin_held_leave(struct cluster *cluster)
 {
-    cluster_do(cluster, "drop", "3", "2", "100%", "--type", "repair-pull");
+    hold_comparison(cluster, "3");
     struct run *remove = cluster_spawn(cluster, "remove", "2");
     AWAIT(is_half_moved(cluster));
     CHECK(cluster_node_is(cluster, SENDER, "leaving"));
