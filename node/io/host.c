@@ -20,6 +20,7 @@
 /* After a lull this long, the few turns of a heartbeat are no sign that more will follow. */
 #define LULL_NS (20 * MILLISECOND)
 #define SLOW_YIELD_NS MILLISECOND
+#define WASTED_MAX_NS (10 * MILLISECOND)
 #define YIELD_BAN_MIN_NS (20 * MILLISECOND)
 #define YIELD_BAN_MAX_NS SECOND
 
@@ -45,6 +46,7 @@ struct process {
     unsigned streak;   /* of turns since the last lull */
     int64_t worked_ns; /* processor time used, as of the last slow yield */
     unsigned wasted_yields;
+    int64_t wasted_ns;
     int64_t yield_ban_ns;
     int64_t yield_ban_ends_ns;
 };
@@ -145,8 +147,9 @@ static bool has_work(struct process *process)
  * a sleep and the wake-up that ends it. But a yield to a program that computes, such as a compiler,
  * gives away a whole time slice, where a sleeper would be woken at once. The cluster's own load
  * makes slow yields too, and those pay, in larger batches. So a slow yield is wasted if the node
- * has had far less than its share of the processor since the last one, and after a few of those in
- * a row it does without for a while.
+ * has had far less than its share of the processor since the last one, and after a few time slices
+ * of those in a row it does without for a while. It must not give up sooner: nodes that sleep make
+ * the others' yields slow, so one false alarm spreads to them all.
  */
 static void yield(struct process *process, int64_t began_ns)
 {
@@ -160,7 +163,8 @@ static void yield(struct process *process, int64_t began_ns)
     bool is_wasted = (worked_ns - process->worked_ns) * ratio < took_ns;
     process->worked_ns = worked_ns;
     process->wasted_yields = is_wasted ? process->wasted_yields + 1 : 0;
-    if (process->wasted_yields >= WASTED_YIELDS_MAX) {
+    process->wasted_ns = is_wasted ? process->wasted_ns + took_ns : 0;
+    if (process->wasted_yields >= WASTED_YIELDS_MAX && process->wasted_ns >= WASTED_MAX_NS) {
         /* A short burst, as of a browser that redraws, earns only a short ban. */
         bool has_gone_on = began_ns - process->yield_ban_ends_ns < 5 * YIELD_BAN_MIN_NS;
         process->yield_ban_ns = MAX(
