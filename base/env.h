@@ -53,8 +53,10 @@ struct env_operations {
      * after it was sent. A node may send to itself. */
     void (*send)(struct env *env, node_id to, enum env_lane lane, struct slice message);
 
-    /* Queues all the bytes. The node bounds the queue by watching `client_backlog`. */
-    void (*client_write)(struct env *env, struct env_client *client, struct slice bytes);
+    /* Queues all the bytes. The node bounds the queue by watching `client_backlog`. With
+     * `has_more`, they may wait a moment for the next ones, as with MSG_MORE. */
+    void (*client_write)(struct env *env, struct env_client *client, struct slice bytes,
+                         bool has_more);
     size_t (*client_backlog)(struct env *env, struct env_client *client);
     /* While reading is off, a bounded amount of input may still arrive. A hang-up is still seen. */
     void (*client_set_reading)(struct env *env, struct env_client *client, bool reading);

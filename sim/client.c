@@ -201,8 +201,10 @@ void sim_client_close(struct sim_client *client)
     notify_client(connection_of(client));
 }
 
-static void client_write(struct env *env, struct env_client *connection, struct slice bytes)
+static void client_write(struct env *env, struct env_client *connection, struct slice bytes,
+                         bool has_more)
 {
+    (void)has_more; /* all output takes a random time to arrive */
     REQUIRE(!connection->closed);
     struct sim_node *node = sim_node_of(env);
     if (!node->muted && !connection->client.closed) {

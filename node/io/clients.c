@@ -19,6 +19,7 @@
  * request would never read why it was refused. So input is discarded for up to this long. */
 #define LINGER_NS (2 * SECOND)
 #define ACTIVE_MAX_NS (20 * MILLISECOND)
+#define CORKED_MAX_NS MILLISECOND
 
 enum {
     /* The nodes share the processors' caches, so each has its part of the first, within the others.
@@ -29,6 +30,8 @@ enum {
     BURST_REQUESTS = 6,
     /* More input than this is a burst in itself, and never waits. */
     WAITING_INPUT_BYTES_MAX = 1024,
+    /* More output than this is worth a send of its own. */
+    CORKED_BYTES_MAX = 16 << 10,
 };
 
 enum client_state {
@@ -61,6 +64,7 @@ struct env_client {
     void *session;
     bool closing;
     struct timer linger;
+    struct timer uncork;
     LIST_ENTRY(env_client) link;
 
     enum client_state state;
@@ -80,6 +84,13 @@ static void close_now(void *context)
 {
     struct env_client *client = context;
     stream_close(&client->stream);
+}
+
+static void uncork(void *context)
+{
+    struct env_client *client = context;
+    env_stop_timer(&client->host->env, &client->uncork);
+    stream_flush(&client->stream);
 }
 
 static void go_on_closing(struct env_client *client)
@@ -233,6 +244,7 @@ static void on_closed(struct stream *stream)
 {
     struct env_client *client = client_of(stream);
     env_stop_timer(&client->host->env, &client->linger);
+    env_stop_timer(&client->host->env, &client->uncork);
     LIST_REMOVE(client, link);
     count_clients(client->host->clients, client->host->clients->count - 1);
     buffer_free(&client->waiting_input);
@@ -264,7 +276,9 @@ static void adopt(void *context, int fd)
         refuse(clients, fd);
     } else {
         struct env_client *client = memory_allocate(sizeof *client);
-        *client = (struct env_client){.host = host, .linger = timer_make(close_now, client)};
+        *client = (struct env_client){.host = host,
+                                      .linger = timer_make(close_now, client),
+                                      .uncork = timer_make(uncork, client)};
         LIST_INSERT_HEAD(&clients->all, client, link);
         count_clients(clients, clients->count + 1);
         stream_open(&client->stream, host->loop, fd, &callbacks);
@@ -281,13 +295,18 @@ static void on_front_door(struct loop_source *source)
     }
 }
 
-static void write_to_client(struct env *env, struct env_client *client, struct slice bytes)
+static void write_to_client(struct env *env, struct env_client *client, struct slice bytes,
+                            bool has_more)
 {
-    (void)env;
     if (client->state == CLIENT_ACTIVE && !(client->is_prompt && client->burst_left > 0)) {
         make_idle(client);
     }
-    stream_write(&client->stream, bytes);
+    stream_queue(&client->stream, bytes);
+    if (!has_more || stream_backlog(&client->stream) >= CORKED_BYTES_MAX) {
+        uncork(client);
+    } else if (!timer_is_running(&client->uncork)) {
+        env_start_real_timer_at(env, &client->uncork, client->host->turn_ns + CORKED_MAX_NS);
+    }
 }
 
 static size_t backlog_of(struct env *env, struct env_client *client)
@@ -305,6 +324,7 @@ static void set_reading(struct env *env, struct env_client *client, bool reading
 static void close_client(struct env *env, struct env_client *client)
 {
     client->closing = true;
+    uncork(client);
     make_idle(client);
     set_reading(env, client, true);
     go_on_closing(client);

@@ -106,12 +106,24 @@ void stream_open(struct stream *stream, struct loop *loop, int fd,
     loop_start(loop, &stream->source, LOOP_RECEIVE);
 }
 
-void stream_write(struct stream *stream, struct slice bytes)
+void stream_queue(struct stream *stream, struct slice bytes)
 {
-    if (!stream->gone && bytes.size > 0) {
+    if (!stream->gone) {
         buffer_append(&stream->queued, bytes);
+    }
+}
+
+void stream_flush(struct stream *stream)
+{
+    if (!stream->gone && stream->queued.size > 0) {
         loop_start(stream->loop, &stream->source, LOOP_SEND);
     }
+}
+
+void stream_write(struct stream *stream, struct slice bytes)
+{
+    stream_queue(stream, bytes);
+    stream_flush(stream);
 }
 
 void stream_set_reading(struct stream *stream, bool reading)

@@ -166,6 +166,14 @@ struct resp_writer *resp_session_push(struct resp_session *session, size_t count
     return out;
 }
 
+/* One send for a whole pipeline spares both ends. A client that streams its requests, or shares its
+ * connection among tasks, has a use for each reply as it comes. */
+static bool expects_more_replies(const struct resp_session *session)
+{
+    const struct resp_pipeline *pipeline = &session->pipeline;
+    return session->came_together && pipeline->unfinished_count > 0 && !pipeline->waiting;
+}
+
 static void send_output(struct resp_session *session)
 {
     struct env *env = session->server->env;
@@ -174,7 +182,8 @@ static void send_output(struct resp_session *session)
         if (env_is_traced(env)) {
             tracer_reply(env, session->id);
         }
-        env->operations->client_write(env, session->client, buffer_slice(output));
+        env->operations->client_write(env, session->client, buffer_slice(output),
+                                      expects_more_replies(session));
     }
     buffer_clear(output);
 }
@@ -360,6 +369,7 @@ void resp_session_input(void *context, struct slice bytes)
     if (session->input_ended) {
         return; /* the server is draining */
     }
+    session->came_together = session->pipeline.step_count == 0;
     if (session->input.size == 0) {
         bytes = work(session, bytes);
     }

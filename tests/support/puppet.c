@@ -89,7 +89,7 @@ static void on_peer_died(void *context, node_id peer, uint32_t incarnation)
 static void reply(struct session *session, int64_t value)
 {
     struct env *env = session->puppet->env;
-    env->operations->client_write(env, session->client, slice_of(&value, sizeof value));
+    env->operations->client_write(env, session->client, slice_of(&value, sizeof value), false);
 }
 
 static void on_synced(void *context, int error)
@@ -240,7 +240,7 @@ static void on_input(void *context, struct slice bytes)
     if (session->dismissed) {
         close_session(session);
     } else if (session->echoing) {
-        env->operations->client_write(env, session->client, bytes);
+        env->operations->client_write(env, session->client, bytes, false);
         size_t backlog = env->operations->client_backlog(env, session->client);
         puppet->report.highest_backlog = MAX(puppet->report.highest_backlog, backlog);
         env->operations->client_set_reading(env, session->client,

@@ -82,7 +82,7 @@ static void on_input(void *session, struct slice bytes)
 {
     struct probe *probe = session;
     probe->input_count++;
-    probe->env->operations->client_write(probe->env, probe->client, bytes);
+    probe->env->operations->client_write(probe->env, probe->client, bytes, false);
 }
 
 static void on_drained(void *session)
