@@ -38,7 +38,7 @@ struct stream {
 void stream_open(struct stream *stream, struct loop *loop, int fd,
                  const struct stream_callbacks *callbacks);
 void stream_write(struct stream *stream, struct slice bytes);
-/* The same in two halves. What is queued may also leave behind an earlier write. */
+/* The same in two halves. Queued bytes may also go out with an earlier write. */
 void stream_queue(struct stream *stream, struct slice bytes);
 void stream_flush(struct stream *stream);
 size_t stream_backlog(const struct stream *stream);

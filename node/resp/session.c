@@ -154,6 +154,7 @@ static struct resp_writer *release_pushes(struct resp_session *session)
 
 struct resp_writer *resp_session_aside(struct resp_session *session)
 {
+    session->may_cork = false;
     resp_session_wake(session);
     return release_pushes(session);
 }
@@ -166,12 +167,13 @@ struct resp_writer *resp_session_push(struct resp_session *session, size_t count
     return out;
 }
 
-/* One send for a whole pipeline spares both ends. A client that streams its requests, or shares its
- * connection among tasks, has a use for each reply as it comes. */
+/* One send for a whole pipeline spares both ends. But a driver that watches requests takes a reply
+ * for sent once its turn has ended. */
 static bool expects_more_replies(const struct resp_session *session)
 {
     const struct resp_pipeline *pipeline = &session->pipeline;
-    return session->came_together && pipeline->unfinished_count > 0 && !pipeline->waiting;
+    return session->may_cork && pipeline->unfinished_count > 0 && !pipeline->waiting &&
+           client_faults_attention(session->server->env->client_faults) == 0;
 }
 
 static void send_output(struct resp_session *session)
@@ -369,7 +371,8 @@ void resp_session_input(void *context, struct slice bytes)
     if (session->input_ended) {
         return; /* the server is draining */
     }
-    session->came_together = session->pipeline.step_count == 0;
+    /* A client that sends more before it is answered has a use for each reply as it comes. */
+    session->may_cork = session->pipeline.step_count == 0 && session->output.bytes.size == 0;
     if (session->input.size == 0) {
         bytes = work(session, bytes);
     }

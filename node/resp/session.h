@@ -61,7 +61,7 @@ struct resp_session {
     bool reads_large_request; /* so `intake` is in use */
     bool has_large_backlog;
     bool is_monitor;
-    bool came_together;        /* all that the pipeline holds, in one input */
+    bool may_cork;             /* its pipeline came in one input, and it has had no push since */
     struct resp_step *parsing; /* null between requests */
     struct resp_step *parked;  /* whole, but kept back; see intercept.h */
     struct resp_overtaking *overtaking;

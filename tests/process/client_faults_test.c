@@ -136,6 +136,22 @@ TEST(play_acts_between_two_requests_even_of_one_pipeline)
     CHECK(cluster_node_is(cluster, 1, "up"));
 }
 
+TEST(a_reply_before_the_gate_leaves_although_the_next_is_delayed)
+{
+    struct cluster *cluster = cluster_start("-n", "3", "--temp");
+    file_put(text_of("%s/f.scenario", cluster->scratch),
+             "clients delay 1h --key b\nafter 2 requests\nkill 1\n");
+    struct run *play = cluster_spawn(cluster, "play", "f.scenario");
+    AWAIT(json_array_size(json_object_get(cluster_status(cluster), "faults")) == 1);
+    redisContext *client = cluster_connect(cluster, 1);
+    redisAppendCommand(client, "PING");
+    redisAppendCommand(client, "SET b 1");
+    redisAppendCommand(client, "SET c 1");
+    CHECK_TEXT(next_reply(client), "PONG");
+    CHECK_TEXT(next_reply(client), "(closed)");
+    run_succeed(play);
+}
+
 TEST(an_interrupted_play_opens_the_gate)
 {
     struct cluster *cluster = cluster_start("-n", "3", "--temp");

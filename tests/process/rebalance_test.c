@@ -50,8 +50,8 @@ static bool is_in_phase(const json_t *move, const char *phase)
            strcmp(json_string_value(json_object_get(move, "phase")), phase) == 0;
 }
 
-/* A change cannot end before these two have compared. Dropping their copies would not hold it,
- * since repair may bring those by another way. */
+/* While both are up, a change cannot end before they have compared. Dropping their copies would not
+ * hold it, since repair may bring those by another way. */
 static void hold_comparison(struct cluster *cluster, const char *receiver)
 {
     cluster_do(cluster, "drop", receiver, "2", "100%", "--type", "repair-compare");

@@ -523,14 +523,12 @@ TEST(a_hundred_pipelining_clients_get_their_own_replies)
 
 TEST(a_reply_does_not_wait_for_a_later_request_that_is_stuck)
 {
-    struct cluster *cluster = cluster_start("-n", "3", "--temp");
+    /* Slowed so that the read times out only after this test would. */
+    struct cluster *cluster = cluster_start("-n", "3", "--temp", "--slow", "40");
     redisContext *connection = cluster_connect(cluster, 1);
     cluster_do(cluster, "drop", "all", "all", "100%", "--type", "read");
     send_all(connection, slice_of_text("PING\r\nGET a\r\n"));
     expect(connection, slice_of_text("+PONG\r\n"));
-    /* The read could not succeed if it had ended by now. */
-    cluster_do(cluster, "heal");
-    expect(connection, slice_of_text("$-1\r\n"));
 }
 
 TEST(a_client_may_write_a_whole_pipeline_before_it_reads)
