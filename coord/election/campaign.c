@@ -186,6 +186,11 @@ static void on_prepare(void *context, struct message *message)
         }
         return;
     }
+    /* A promise would come too late to count, and the candidate's claim to be fit is as stale. */
+    if (has_leader && !membership_answers_within(election->membership, from, LEASE_MAX_NS)) {
+        membership_doubt(election->membership, from);
+        return;
+    }
     fitness_hear(election, prepare.from);
     if (election->vote->is_lost) {
         refuse(election, from, prepare.epoch);

@@ -46,6 +46,7 @@ struct peer {
     int64_t pinged_ns;
     int64_t answered_ns;
     int64_t samples_ns[2];
+    int64_t last_round_trip_ns; /* whether or not it was a sample */
     uint32_t incarnation;
     uint32_t dead_through;
     uint8_t tries;
@@ -304,6 +305,7 @@ static void take_answer(struct membership *membership, node_id id, int64_t asked
 {
     struct peer *peer = &membership->peers[id];
     int64_t now_ns = env_now_ns(membership->env);
+    peer->last_round_trip_ns = now_ns - asked_ns;
     /* Samples never overlap and the lower of two counts, so one pause cannot pass for distance. */
     bool is_sample = asked_ns >= peer->answered_ns && asked_ns <= now_ns;
     if (is_sample) {
@@ -548,6 +550,12 @@ int64_t membership_round_trip_ns(const struct membership *membership, node_id pe
         return 0;
     }
     return MIN(membership->peers[peer].samples_ns[0], membership->peers[peer].samples_ns[1]);
+}
+
+bool membership_answers_within(const struct membership *membership, node_id peer, int64_t limit_ns)
+{
+    return node_set_has(&membership->reachable, peer) &&
+           membership->peers[peer].last_round_trip_ns <= limit_ns;
 }
 
 const struct vivaldi *membership_vivaldi(const struct membership *membership)

@@ -60,6 +60,8 @@ void membership_answered(struct membership *membership, node_id peer, int64_t as
 
 /* The measured round trip, or 0. */
 int64_t membership_round_trip_ns(const struct membership *membership, node_id peer);
+/* Whether it is reachable, and its very last round trip was no longer than this. */
+bool membership_answers_within(const struct membership *membership, node_id peer, int64_t limit_ns);
 
 /* What the probes have taught this node about distances. */
 const struct vivaldi *membership_vivaldi(const struct membership *membership);
