@@ -12,10 +12,11 @@
 
 #define RETRY_NS (100 * MILLISECOND)
 #define STEP_DELAY_NS MILLISECOND
-#define LINGER_MAX_NS MILLISECOND
+#define LINGER_MAX_NS (1500 * MICROSECOND)
+#define BUSY_NS (10 * MILLISECOND)
 
 enum {
-    BUSY_ENTRIES_MIN = 3,
+    BUSY_ENTRIES_MIN = 5,
     PADDING_BYTES_MIN = 32 << 10,
     PADDING_BYTES_MAX = 256 << 10,
     STEP_BYTES = 32 << 10,
@@ -32,6 +33,9 @@ struct log {
     size_t sealed_bytes;   /* those of them that a failed write may have left in the file */
     struct timer flush;
     struct timer linger; /* while it runs, the next batch grows */
+    int64_t busy_until_ns;
+    int64_t least_sync_ns;
+    int64_t usual_sync_ns; /* a moving average */
     struct timer retry;
     int64_t failed_ns;
     int failure;
@@ -163,20 +167,25 @@ static int append(struct log *log, struct log_file *file, struct slice bytes)
 
 /* A sync is much cheaper when the file has not grown, and so is a write. So the file grows ahead of
  * the entries, by zeros, which recovery drops like any torn tail. They only save time, so a failure
- * does not matter. Long steps get large pages of the cache, which speed writes up but slow syncs.
+ * does not matter. Long writes get large pages of the cache, which speed writes up but slow syncs.
  */
 static void pad(struct log *log, struct log_file *file)
 {
     static const uint8_t zeros[PADDING_BYTES_MAX];
-    bool pays = log->options.sync ? log->options.owner->favors_throughput
-                                  : log->pending.size < PADDING_BYTES_MIN;
-    if (pays && file->size > file->padded_size) {
-        bool is_large = MAX(file->size, file->header.previous_size) >= 4 * sizeof zeros;
-        uint64_t step = is_large && !log->options.sync ? PADDING_BYTES_MAX : PADDING_BYTES_MIN;
-        uint64_t size = roundup(file->size, step);
-        int error = log->env->operations->file_write(log->env, file->handle, file->size,
-                                                     slice_of(zeros, size - file->size));
-        file->padded_size = error == 0 ? size : 0;
+    bool is_short = log->pending.size < PADDING_BYTES_MIN;
+    bool pays = log->options.sync ? log->options.owner->favors_throughput : is_short;
+    if (!pays || file->size <= file->padded_size) {
+        return;
+    }
+    uint64_t step =
+        is_short && file->size >= PADDING_BYTES_MAX ? PADDING_BYTES_MAX : PADDING_BYTES_MIN;
+    uint64_t piece = log->options.sync ? PADDING_BYTES_MIN : step;
+    file->padded_size = roundup(file->size, step);
+    for (uint64_t at = file->size; at < file->padded_size; at += piece - at % piece) {
+        if (log->env->operations->file_write(log->env, file->handle, at,
+                                             slice_of(zeros, piece - at % piece)) != 0) {
+            file->padded_size = 0;
+        }
     }
 }
 
@@ -263,20 +272,31 @@ static bool remove_old_file(struct log *log)
     return error == 0;
 }
 
-/* Syncs cost processor time, and all nodes share the processors and the disk. So a busy node rests
- * until the next multiple of a period near the time that its sync took. It then has more to sync,
- * and so have the other nodes, whose flushes the disk can merge. One write at a time never waits.
- */
+/* Syncs cost processor time, and all nodes share the processors and the disk. So a busy node starts
+ * one only at a multiple of a period, which is a few times what its syncs lose to that sharing. It
+ * then has more to sync, and so have the other nodes, whose flushes the disk can merge. */
 static void linger_if_busy(struct log *log)
 {
-    if (log->options.owner->favors_throughput && log->options.sync &&
-        log->latest - log->durable >= BUSY_ENTRIES_MIN) {
-        int64_t now_ns = env_now_ns(log->env);
+    int64_t now_ns = env_now_ns(log->env);
+    if (now_ns < log->busy_until_ns) {
         int64_t period_ns = LINGER_MAX_NS;
-        while (period_ns > MAX(4 * (now_ns - log->sync.began_ns), MICROSECOND)) {
+        while (period_ns > MAX(5 * (log->usual_sync_ns - log->least_sync_ns), MICROSECOND)) {
             period_ns /= 2;
         }
         env_start_timer_at(log->env, &log->linger, (now_ns / period_ns + 1) * period_ns);
+    }
+}
+
+/* It stays busy through a few small batches, or it would fall out of step with the other nodes. One
+ * write at a time never makes it busy. */
+static void note_load(struct log *log)
+{
+    int64_t now_ns = env_now_ns(log->env);
+    int64_t took_ns = now_ns - log->sync.began_ns;
+    log->least_sync_ns = MIN(log->least_sync_ns, took_ns);
+    log->usual_sync_ns += (took_ns - log->usual_sync_ns) / 4;
+    if (log->options.owner->favors_throughput && log->latest - log->durable >= BUSY_ENTRIES_MIN) {
+        log->busy_until_ns = now_ns + BUSY_NS;
     }
 }
 
@@ -293,6 +313,7 @@ static void finish_sync(void *context, int error)
     }
     bool covers_log = log->options.sync && log->sync.file == active_file(log);
     if (covers_log) {
+        note_load(log);
         linger_if_busy(log);
     }
     log->sync.file = NULL;
@@ -407,6 +428,7 @@ struct log *log_open(struct env *env, const struct log_options *options,
         .linger = timer_make(flush, log),
         .retry = timer_make(flush, log),
         .latest = 1,
+        .least_sync_ns = NEVER,
         .compaction.step = timer_make(take_compaction_step, log),
     };
     snprintf(log->making_end_name, sizeof log->making_end_name, "%s-new", owner->end_name);
@@ -457,6 +479,9 @@ void log_verify(const struct log *log)
 uint64_t log_append(struct log *log, const struct log_entry *entry)
 {
     REQUIRE(entry->space < LOG_ALL_COPIED);
+    if (log->options.sync && log->sync.file == NULL && log->pending.size == 0) {
+        linger_if_busy(log);
+    }
     log_entry_encode(&log->pending, entry);
     log->compaction.appended_bytes += log_entry_bytes(entry->key.size, entry->value.size);
     env_defer(log->env, &log->flush);

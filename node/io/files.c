@@ -13,7 +13,8 @@
 enum {
     /* A longer write takes so many page faults that a system call is cheaper. */
     MAPPED_WRITE_BYTES_MAX = 2048,
-    /* Every sync makes the next write to each page fault. */
+    /* Short ones in a row. Every sync makes the next write to each page fault, and a window does
+     * not pay for a few short writes among long ones. */
     WRITES_BEFORE_MAPPING = 4,
 };
 
@@ -29,8 +30,8 @@ struct files {
 struct env_file {
     struct host *host;
     int fd;
-    uint64_t size; /* at least */
-    uint64_t writes_since_sync;
+    uint64_t size;         /* at least */
+    uint64_t short_writes; /* since a sync or a long one */
     struct file_window window;
     /* A sync points this at the file, and then at both folders if the names are not yet safe. */
     struct loop_source sync;
@@ -71,7 +72,7 @@ static void sync_file(struct env *env, struct env_file *file,
                       void (*done)(void *context, int error), void *context)
 {
     REQUIRE(file->sync.wanted == 0);
-    file->writes_since_sync = 0;
+    file->short_writes = 0;
     file->done = done;
     file->context = context;
     file->name_changes_due = host_of(env)->files->name_changes;
@@ -119,8 +120,8 @@ static int read_file(struct env *env, struct env_file *file, uint64_t offset, vo
 static int write_file(struct env *env, struct env_file *file, uint64_t offset, struct slice bytes)
 {
     (void)env;
-    if (file->writes_since_sync >= WRITES_BEFORE_MAPPING && bytes.size <= MAPPED_WRITE_BYTES_MAX &&
-        offset + bytes.size <= file->size &&
+    file->short_writes = bytes.size <= MAPPED_WRITE_BYTES_MAX ? file->short_writes + 1 : 0;
+    if (file->short_writes > WRITES_BEFORE_MAPPING && offset + bytes.size <= file->size &&
         file_window_write(&file->window, file->fd, offset, bytes)) {
         return 0;
     }
@@ -133,7 +134,6 @@ static int write_file(struct env *env, struct env_file *file, uint64_t offset, s
         done += (size_t)count;
         file->size = MAX(file->size, offset + done);
     }
-    file->writes_since_sync++;
     return 0;
 }
 

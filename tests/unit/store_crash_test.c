@@ -226,19 +226,37 @@ static bool is_written(struct store_rig *rig)
     return sim_disk_read(rig->world, NODE, "log-a", &log) && log.data[before + 4] != 0;
 }
 
-TEST(only_a_busy_store_rests_between_syncs)
+/* Its syncs then take that much longer than they did at first, as when nodes share a disk. */
+static struct store_rig *start_slowed(int64_t extra_ns)
 {
     struct store_rig *rig = store_rig_create(1, true, 0);
     CHECK(store_rig_restart(rig));
     store_rig_settle(rig);
-    sim_disk_set_slowness(rig->world, NODE, 10 * MILLISECOND);
+    sim_disk_set_slowness(rig->world, NODE, extra_ns);
+    return rig;
+}
+
+TEST(only_a_busy_store_rests_between_syncs)
+{
+    struct store_rig *rig = start_slowed(10 * MILLISECOND);
     put_and_sync(rig, 1);
     CHECK(is_written(rig));
     store_rig_settle(rig);
 
-    put_and_sync(rig, 3);
+    put_and_sync(rig, 5);
     CHECK(!is_written(rig));
-    CHECK(sim_run_until(rig->world, 12 * MILLISECOND, is_all_durable, rig));
+    CHECK(sim_run_until(rig->world, 13 * MILLISECOND, is_all_durable, rig));
+}
+
+TEST(a_busy_store_keeps_in_step_through_a_pause_but_not_through_a_lull)
+{
+    struct store_rig *rig = start_slowed(5 * MILLISECOND);
+    put_and_sync(rig, 5);
+    sim_run_for(rig->world, 3 * MILLISECOND);
+    CHECK(!is_written(rig));
+    store_rig_settle(rig);
+    sim_run_for(rig->world, 10 * MILLISECOND);
+    CHECK(is_written(rig));
 }
 
 TEST(a_synced_log_grows_in_steps_and_needs_no_room_for_them)
