@@ -305,7 +305,7 @@ static void pass_on(struct bin_node *node, const struct line *line, struct slice
     int64_t latency_ns = draw_latency_ns(network, link);
     struct link_verdict verdict = link_faults_judge(driver->faults, driver->hits, &link->random,
                                                     message.from, message.to, message.type);
-    segment_node(fleet_segment(network->supervisor->fleet), message.from)->sent[message.type]++;
+    segment_sent(fleet_segment(network->supervisor->fleet), message.from)->by_type[message.type]++;
     if (is_traced(node) && message.to != message.from) {
         const char *name = harness.program->message_name(message.type);
         network->supervisor->trace.tracer.names[message.type] = name;

@@ -298,7 +298,7 @@ static uint64_t messages_sent(struct driver *driver, uint8_t type)
     const struct segment *segment = fleet_segment(supervisor_of(driver)->fleet);
     uint64_t count = 0;
     for (node_id id = 1; id <= segment->node_count; id++) {
-        count += atomic_load(&segment_node(segment, id)->sent[type]);
+        count += atomic_load(&segment_sent(segment, id)->by_type[type]);
     }
     return count;
 }

@@ -20,11 +20,20 @@ struct board {
     /* Counted by every node. */
     _Alignas(CACHE_LINE_BYTES) struct link_hits hits;
     struct watchlist watchlist;
+    _Alignas(CACHE_LINE_BYTES) _Atomic int64_t moved_ns; /* when a node last changed cores */
     /* Read for every request, so apart from what is often written. */
     _Alignas(CACHE_LINE_BYTES) struct quorum_switch quorum_switch;
     struct client_faults clients;
 };
 
+/* How long a node's yields have taken of late. The fields may be from different moments. */
+struct board_yields {
+    _Alignas(CACHE_LINE_BYTES) _Atomic int core;
+    _Atomic int64_t mean_ns;
+    _Atomic int64_t measured_ns;
+};
+
+/* Every turn touches those of all peers, so they are kept small enough to share a page or two. */
 struct board_node {
     /* Written by the launcher: the incarnation that messages are now addressed to, and the one
      * that it replaced. */
@@ -35,6 +44,10 @@ struct board_node {
     _Atomic unsigned unreported_quorum; /* as in env */
     _Atomic uint32_t client_count;
     struct doorbell doorbell;
-    /* Written by each of its processes in turn: messages sent to other nodes, by type. */
-    _Atomic uint64_t sent[UINT8_MAX + 1];
+    struct board_yields yields;
+};
+
+/* Written by each of a node's processes in turn: messages sent to other nodes. */
+struct board_sent {
+    _Atomic uint64_t by_type[UINT8_MAX + 1];
 };

@@ -28,10 +28,15 @@ static size_t report_stride(const struct segment *segment)
     return roundup(snapshot_bytes(segment->report_bytes), (size_t)CACHE_LINE_BYTES);
 }
 
-static size_t reports_offset(const struct segment *segment)
+static size_t sent_offset(const struct segment *segment)
 {
     return sizeof(struct board) + segment->node_count * sizeof(struct board_node) +
            roundup(snapshot_bytes(sizeof(struct link_faults)), (size_t)CACHE_LINE_BYTES);
+}
+
+static size_t reports_offset(const struct segment *segment)
+{
+    return sent_offset(segment) + segment->node_count * sizeof(struct board_sent);
 }
 
 static size_t rings_offset(const struct segment *segment)
@@ -43,6 +48,11 @@ size_t segment_bytes(const struct segment *segment, size_t ring_capacity)
 {
     size_t rings = ring_capacity > 0 ? segment->ringed_count * (segment->ringed_count - 1UL) : 0;
     return rings_offset(segment) + rings * (sizeof(struct spsc) + ring_capacity);
+}
+
+struct board_sent *segment_sent(const struct segment *segment, node_id id)
+{
+    return (struct board_sent *)(segment->memory + sent_offset(segment)) + (id - 1);
 }
 
 struct snapshot *segment_report(const struct segment *segment, node_id id)

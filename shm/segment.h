@@ -60,5 +60,6 @@ static inline uint8_t *segment_outbox(const struct segment *segment, node_id id)
     return segment->outboxes + (id - 1UL) * segment->outbox_bytes;
 }
 
+struct board_sent *segment_sent(const struct segment *segment, node_id id);
 struct snapshot *segment_report(const struct segment *segment, node_id id);
 struct spsc *segment_ring(const struct segment *segment, node_id from, node_id to);

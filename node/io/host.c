@@ -1,5 +1,6 @@
 #include "node/io/host.h"
 
+#include "node/io/affinity.h"
 #include "node/io/clock.h"
 #include "node/io/host_parts.h"
 
@@ -26,7 +27,7 @@
 
 enum {
     BUSY_STREAK = 8,
-    YIELDS_BEFORE_SLEEP = 4,
+    YIELDS_BEFORE_SLEEP = 8,
     WAIT_TO_WORK_RATIO_MIN = 32,
     WASTED_YIELDS_MAX = 3,
 };
@@ -49,6 +50,7 @@ struct process {
     int64_t wasted_ns;
     int64_t yield_ban_ns;
     int64_t yield_ban_ends_ns;
+    struct affinity affinity;
 };
 
 static int64_t now_ns(struct env *env)
@@ -155,6 +157,8 @@ static void yield(struct process *process, int64_t began_ns)
 {
     sched_yield();
     int64_t took_ns = clock_now_ns() - began_ns;
+    affinity_note_yield(&process->affinity, &process->host.setup->segment, process->host.env.self,
+                        began_ns, began_ns + took_ns);
     if (took_ns < SLOW_YIELD_NS) {
         return;
     }

@@ -31,6 +31,7 @@ struct link {
 
 struct links {
     struct host *host;
+    struct board_sent *sent;
     struct buffer to_self;
     struct buffer from_self;
     struct buffer stamped;
@@ -176,7 +177,7 @@ static void send_message(struct env *env, node_id to, enum env_lane lane, struct
         }
         return;
     }
-    _Atomic uint64_t *sent = &host->place->sent[message.data[0]];
+    _Atomic uint64_t *sent = &links->sent->by_type[message.data[0]];
     /* It is the only writer, so this needs no locked instruction. */
     atomic_store_explicit(sent, atomic_load_explicit(sent, memory_order_relaxed) + 1,
                           memory_order_relaxed);
@@ -244,6 +245,7 @@ void links_open(struct host *host)
         1, sizeof *links + (host->setup->segment.node_count + 1U) * sizeof *links->to);
     *links = (struct links){
         .host = host,
+        .sent = segment_sent(&host->setup->segment, host->env.self),
         .deaths = {.fd = host->setup->deaths, .readable = on_deaths},
         .fault_random = random_stream(host->env.random.state, 0),
         .held = TAILQ_HEAD_INITIALIZER(links->held),
