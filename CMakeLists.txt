@@ -22,6 +22,8 @@ add_compile_definitions(_GNU_SOURCE RINGSIDE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # A fused multiply-add rounds differently, and a seed must give one run in every build.
 add_compile_options(-ffp-contract=off)
+# Symbols are bound at the start, so a call into a library needs no stub.
+add_compile_options(-fno-plt)
 # Without it, a prefetch for writing asks only for a shared copy of the line.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     add_compile_options(-mprfchw)
@@ -46,6 +48,17 @@ add_library(ringside_core STATIC ${SOURCES})
 target_include_directories(ringside_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(ringside_core PRIVATE ${STRICT_WARNINGS})
 target_link_libraries(ringside_core PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} m)
+# A request passes small structs through many thin layers. These inline the layers, and keep the
+# structs in registers. They would only slow the build of the rest.
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    file(GLOB_RECURSE request_path node/*.c shm/*.c)
+    set(inlining --param=max-inline-insns-auto=120 --param=early-inlining-insns=20
+        --param=inline-unit-growth=100 --param=sra-max-scalarization-size-Ospeed=128 -fno-tree-vectorize)
+    if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+        list(APPEND inlining -mstringop-strategy=libcall) # `rep stos` is slow to start
+    endif()
+    set_source_files_properties(${request_path} PROPERTIES COMPILE_OPTIONS "${inlining}")
+endif()
 
 add_executable(ringside cli/main.c)
 target_compile_options(ringside PRIVATE ${STRICT_WARNINGS})

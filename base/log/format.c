@@ -69,14 +69,11 @@ uint32_t log_entry_key_check(struct slice key)
 void log_entry_encode(struct buffer *out, const struct log_entry *entry)
 {
     uint64_t flags_and_key_size = entry->key.size << 8 | FLAGS_FIXED | entry->space;
-    const uint64_t header[] = {
-        htole64(flags_and_key_size << 32),
-        htole64(entry->value.size | (uint64_t)log_entry_key_check(entry->key) << 32),
-        htole64(entry->position),
-        htole64(entry->digest),
-    };
     size_t size = log_entry_bytes(entry->key.size, entry->value.size);
-    uint8_t *bytes = memcpy(buffer_reserve(out, size), header, LOG_ENTRY_HEADER_BYTES);
+    uint8_t *bytes = buffer_reserve(out, size);
+    uint8_t *at = codec_write_u64(bytes, flags_and_key_size << 32);
+    at = codec_write_u64(at, entry->value.size | (uint64_t)log_entry_key_check(entry->key) << 32);
+    codec_write_u64(codec_write_u64(at, entry->position), entry->digest);
     slice_copy_to(bytes + LOG_ENTRY_HEADER_BYTES, entry->key);
     slice_copy_to(bytes + LOG_ENTRY_HEADER_BYTES + entry->key.size, entry->value);
     bytes[size - 1] = LOG_END_MARK;

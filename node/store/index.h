@@ -9,7 +9,7 @@
 
 enum {
     INDEX_DEPTH_MAX = 12,
-    INDEX_OVERWRITES_MAX = 64,
+    INDEX_OVERWRITES_MAX = 512,
 };
 
 struct index_overwrite {

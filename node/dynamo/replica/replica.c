@@ -31,13 +31,12 @@ void replica_list_encode(struct buffer *out, const struct replica_list *list)
     }
 }
 
-struct replica_list replica_list_decode(struct reader *in)
+void replica_list_decode(struct replica_list *list, struct reader *in)
 {
-    struct replica_list list = {.count = (unsigned)codec_get_bounded(in, RING_PREFERENCE_MAX)};
-    for (unsigned i = 0; i < list.count; i++) {
-        list.ids[i] = node_id_decode(in);
+    list->count = (unsigned)codec_get_bounded(in, RING_PREFERENCE_MAX);
+    for (unsigned i = 0; i < list->count; i++) {
+        list->ids[i] = node_id_decode(in);
     }
-    return list;
 }
 
 void replica_put_hint(struct dynamo *dynamo, struct store_key key, const struct replica_list *owed,
@@ -55,7 +54,7 @@ void replica_put_hint(struct dynamo *dynamo, struct store_key key, const struct 
 struct slice replica_unpack_hint(struct slice value, struct replica_list *owed)
 {
     struct reader in = codec_reader(slice_after(value, 1));
-    *owed = replica_list_decode(&in);
+    replica_list_decode(owed, &in);
     return in.rest;
 }
 

@@ -83,7 +83,7 @@ struct slice replica_unpack_hint(struct slice value, struct replica_list *owed);
 
 bool replica_list_has(const struct replica_list *list, node_id id);
 void replica_list_encode(struct buffer *out, const struct replica_list *list);
-struct replica_list replica_list_decode(struct reader *in);
+void replica_list_decode(struct replica_list *list, struct reader *in);
 
 /* The coordinator is not sent: it is the message's sender. A SET has no use for `over`. */
 static inline void write_news_encode(struct buffer *out, const struct replica_list *missed,
@@ -98,14 +98,14 @@ static inline void write_news_encode(struct buffer *out, const struct replica_li
     }
 }
 
-static inline struct write_news write_news_decode(struct reader *in)
+/* Into a zeroed one. */
+static inline void write_news_decode(struct write_news *news, struct reader *in)
 {
-    struct write_news news = {.missed = replica_list_decode(in)};
-    news.set.replaces_below = codec_get_u64(in);
-    if (news.set.replaces_below != 0) {
-        news.set.over_below = codec_get_u64(in);
+    replica_list_decode(&news->missed, in);
+    news->set.replaces_below = codec_get_u64(in);
+    if (news->set.replaces_below != 0) {
+        news->set.over_below = codec_get_u64(in);
     } else {
-        news.over = wire_get_span(in);
+        news->over = wire_get_span(in);
     }
-    return news;
 }

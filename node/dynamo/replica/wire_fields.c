@@ -60,7 +60,7 @@ void wire_describe(const struct router *router, struct buffer *out, struct messa
     }
     fields_read(out, layout, in);
     if (message->type == WIRE_REPLICATE || message->type == WIRE_ACCEPT) {
-        write_news_decode(in);
+        write_news_decode(&(struct write_news){0}, in);
     } else if (message->type != WIRE_VALUE) {
         return;
     }

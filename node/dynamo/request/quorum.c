@@ -117,28 +117,31 @@ struct replica_list quorum_missed(const struct dynamo *dynamo, const struct quor
     return missed;
 }
 
-static enum quorum_verdict verdict_of(const struct quorum *quorum, struct quorum_count count)
+static enum quorum_verdict verdict_of(const struct quorum *quorum, const struct quorum_count *count)
 {
-    REQUIRE(count.in_sync + count.pending_replicas <= quorum->replica_count);
-    if (count.in_sync >= quorum->needed && count.second_answered >= quorum->second_needed) {
+    REQUIRE(count->in_sync + count->pending_replicas <= quorum->replica_count);
+    if (count->in_sync >= quorum->needed && count->second_answered >= quorum->second_needed) {
         return QUORUM_MET_STRICTLY;
     }
     if (quorum->is_strict) {
-        bool has_hope = count.in_sync + count.pending_replicas >= quorum->needed &&
-                        count.second_answered + count.second_pending >= quorum->second_needed;
+        bool has_hope = count->in_sync + count->pending_replicas >= quorum->needed &&
+                        count->second_answered + count->second_pending >= quorum->second_needed;
         return has_hope ? QUORUM_WAITING : QUORUM_FAILED;
     }
-    if (count.answered >= quorum->needed && count.pending_replicas + count.second_pending == 0) {
+    if (count->answered >= quorum->needed && count->pending_replicas + count->second_pending == 0) {
         return QUORUM_MET_SLOPPILY;
     }
-    return count.answered + count.pending >= quorum->needed ? QUORUM_WAITING : QUORUM_FAILED;
+    return count->answered + count->pending >= quorum->needed ? QUORUM_WAITING : QUORUM_FAILED;
 }
 
-struct quorum_outcome quorum_outcome(const struct quorum *quorum, struct quorum_count count)
+struct quorum_outcome quorum_outcome(const struct quorum *quorum, const struct quorum_count *count)
 {
-    return (struct quorum_outcome){
-        verdict_of(quorum, count),      quorum->needed,      count.in_sync + count.pending_replicas,
-        count.answered + count.pending, quorum->failed_node, quorum->failure};
+    return (struct quorum_outcome){verdict_of(quorum, count),
+                                   quorum->needed,
+                                   count->in_sync + count->pending_replicas,
+                                   count->answered + count->pending,
+                                   quorum->failed_node,
+                                   quorum->failure};
 }
 
 void quorum_note_failure(struct quorum *quorum, struct target *target, int failure)

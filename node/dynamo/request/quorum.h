@@ -83,7 +83,7 @@ void quorum_add_fallbacks(const struct dynamo *dynamo, struct quorum *quorum);
 /* With `out_of_time`, nobody else is waited for. */
 struct quorum_count quorum_count(const struct dynamo *dynamo, const struct quorum *quorum,
                                  bool out_of_time);
-struct quorum_outcome quorum_outcome(const struct quorum *quorum, struct quorum_count count);
+struct quorum_outcome quorum_outcome(const struct quorum *quorum, const struct quorum_count *count);
 
 /* Takes in a WIRE_STORED that reports a failure. */
 void quorum_note_failure(struct quorum *quorum, struct target *target, int failure);

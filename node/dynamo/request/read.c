@@ -97,11 +97,12 @@ static bool is_agreed(const struct dynamo *dynamo, const struct read *read)
            read->least_flush_stamp == dynamo->notes.flush_stamp;
 }
 
-static void decide(struct dynamo *dynamo, struct read *read, struct quorum_count count)
+static void decide(struct dynamo *dynamo, struct read *read, bool out_of_time)
 {
+    struct quorum_count count = quorum_count(dynamo, &read->quorum, out_of_time);
     const struct target *self =
         read->request.ballot != 0 ? quorum_find(&read->quorum, dynamo->env->self) : NULL;
-    struct quorum_outcome quorum = quorum_outcome(&read->quorum, count);
+    struct quorum_outcome quorum = quorum_outcome(&read->quorum, &count);
     /* A proposer waits for its own promise. */
     if (quorum.verdict == QUORUM_WAITING ||
         (self != NULL && self->state == TARGET_ASKED && count.pending > 0)) {
@@ -183,7 +184,7 @@ static void await_answers(struct dynamo *dynamo, struct read *read)
 static void advance(struct dynamo *dynamo, struct read *read, bool out_of_time)
 {
     if (!read->is_decided) {
-        decide(dynamo, read, quorum_count(dynamo, &read->quorum, out_of_time));
+        decide(dynamo, read, out_of_time);
     }
     if (read->is_decided && read->request.type != WIRE_READ) {
         task_end(dynamo, &read->task);

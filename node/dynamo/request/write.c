@@ -233,8 +233,8 @@ void write_receive_replicate(struct dynamo *dynamo, struct dynamo_message *messa
 {
     struct reader *in = &message->body;
     struct store_key key = wire_get_key(in);
-    struct write_news news = write_news_decode(in);
-    news.coordinator = message->from;
+    struct write_news news = {.coordinator = message->from};
+    write_news_decode(&news, in);
     /* If its disk is behind, the sender's inquiries bring the write again once there is room. */
     if (in->failed || (congestion_is_large(in->rest.size) && congestion_is_behind(dynamo))) {
         return;
@@ -280,7 +280,8 @@ static void count_ack(struct dynamo *dynamo, struct replication *write, struct t
 }
 
 /* Rule 5. For a DPUT, `decided` is tell_origin. */
-static void decide(struct dynamo *dynamo, struct replication *write, struct quorum_count count)
+static void decide(struct dynamo *dynamo, struct replication *write,
+                   const struct quorum_count *count)
 {
     struct quorum_outcome *outcome = &write->outcome.quorum;
     *outcome = quorum_outcome(&write->quorum, count);
@@ -288,7 +289,7 @@ static void decide(struct dynamo *dynamo, struct replication *write, struct quor
         outcome->verdict = QUORUM_FAILED;
     }
     if (outcome->verdict != QUORUM_WAITING) {
-        REQUIRE_IF(outcome->verdict != QUORUM_FAILED, count.answered >= outcome->needed);
+        REQUIRE_IF(outcome->verdict != QUORUM_FAILED, count->answered >= outcome->needed);
         write->is_decided = true;
         write->request.decided(dynamo, &write->request, &write->outcome);
     }
@@ -349,7 +350,7 @@ static void advance(struct dynamo *dynamo, struct replication *write, bool out_o
 {
     struct quorum_count count = quorum_count(dynamo, &write->quorum, out_of_time);
     if (!write->is_decided) {
-        decide(dynamo, write, count);
+        decide(dynamo, write, &count);
     }
     if (count.pending == 0) {
         finish(dynamo, write, false);
