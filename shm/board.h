@@ -11,6 +11,15 @@
 #include "shm/doorbell.h"
 #include "shm/watchlist.h"
 
+/* For affinity.c. The fields may be from different nodes, which at worst causes a needless move. */
+struct board_yields {
+    /* How long the yields took of the node that last measured its own. */
+    _Alignas(CACHE_LINE_BYTES) _Atomic int core;
+    _Atomic int64_t mean_ns;
+    _Atomic int64_t measured_ns;
+    _Atomic int64_t moved_ns; /* when any node last changed cores */
+};
+
 struct board {
     /* Written by the launcher. */
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t report_request;
@@ -20,17 +29,10 @@ struct board {
     /* Counted by every node. */
     _Alignas(CACHE_LINE_BYTES) struct link_hits hits;
     struct watchlist watchlist;
-    _Alignas(CACHE_LINE_BYTES) _Atomic int64_t moved_ns; /* when a node last changed cores */
+    struct board_yields yields;
     /* Read for every request, so apart from what is often written. */
     _Alignas(CACHE_LINE_BYTES) struct quorum_switch quorum_switch;
     struct client_faults clients;
-};
-
-/* How long a node's yields have taken of late. The fields may be from different moments. */
-struct board_yields {
-    _Alignas(CACHE_LINE_BYTES) _Atomic int core;
-    _Atomic int64_t mean_ns;
-    _Atomic int64_t measured_ns;
 };
 
 /* Every turn touches those of all peers, so they are kept small enough to share a page or two. */
@@ -44,7 +46,6 @@ struct board_node {
     _Atomic unsigned unreported_quorum; /* as in env */
     _Atomic uint32_t client_count;
     struct doorbell doorbell;
-    struct board_yields yields;
 };
 
 /* Written by each of a node's processes in turn: messages sent to other nodes. */

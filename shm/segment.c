@@ -118,7 +118,8 @@ static int reserve(struct segment *segment, int fd, size_t room)
 static void add_spares(struct segment *segment, node_id spare_count, size_t room)
 {
     node_id count = segment->node_count;
-    size_t place_bytes = sizeof(struct board_node) + report_stride(segment);
+    size_t place_bytes =
+        sizeof(struct board_node) + sizeof(struct board_sent) + report_stride(segment);
     segment->node_count = (node_id)(count + MIN((size_t)spare_count, room / 10 / place_bytes));
     segment->ringed_count = (node_id)MIN(count + SPARE_RINGED_NODES, segment->node_count);
     if (segment_bytes(segment, SPSC_CAPACITY_MIN) > room) {

@@ -1,8 +1,8 @@
 /*
- * The one shared-memory segment of a cluster: the board, the faults, each node's report, and a ring
- * for each ordered pair of nodes. It is created before the nodes are forked. Every page is
- * reserved, so touching one cannot raise SIGBUS, and it has no name, so it ends with its last
- * process.
+ * The one shared-memory segment of a cluster: the board, the faults, each node's counts of messages
+ * and report, and a ring for each ordered pair of nodes. It is created before the nodes are forked.
+ * Every page is reserved, so touching one cannot raise SIGBUS, and it has no name, so it ends with
+ * its last process.
  */
 #pragma once
 

@@ -184,7 +184,7 @@ static void pad(struct log *log, struct log_file *file)
     for (uint64_t at = file->size; at < file->padded_size; at += piece - at % piece) {
         if (log->env->operations->file_write(log->env, file->handle, at,
                                              slice_of(zeros, piece - at % piece)) != 0) {
-            file->padded_size = 0;
+            file->padded_size = at;
         }
     }
 }

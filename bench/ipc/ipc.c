@@ -37,7 +37,7 @@ static const struct option_spec own_options[OWN_COUNT] = {
     [OWN_TRANSPORT] = {"--transport"},
     [OWN_BATCH] = {"--batch", BENCH_NUMBER(1, 4096), .fallback = "8",
                    .help = "messages that the stream sends together"},
-    [OWN_YIELDS] = {"--yields", BENCH_NUMBER(0, 1000000), .fallback = "4",
+    [OWN_YIELDS] = {"--yields", BENCH_NUMBER(0, 1000000), .fallback = "8",
                     .help = "how often a side yields before it sleeps"},
     [OWN_DURATION] = {"--duration", BENCH_DURATION, .fallback = "250ms",
                       .help = "how long to measure each figure"},

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "shm/segment.h"
+#include "shm/board.h"
 
-/* The node's yields since it last published their mean. It starts zeroed. */
+/* The node's yields on this core since it last took their mean. It starts zeroed. */
 struct affinity {
     int core;
     int64_t since_ns;
@@ -17,5 +17,5 @@ struct affinity {
     int64_t yield_count;
 };
 
-void affinity_note_yield(struct affinity *affinity, const struct segment *segment, node_id self,
-                         int64_t began_ns, int64_t ended_ns);
+void affinity_note_yield(struct affinity *affinity, struct board_yields *board, int64_t began_ns,
+                         int64_t ended_ns);

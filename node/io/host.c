@@ -157,8 +157,8 @@ static void yield(struct process *process, int64_t began_ns)
 {
     sched_yield();
     int64_t took_ns = clock_now_ns() - began_ns;
-    affinity_note_yield(&process->affinity, &process->host.setup->segment, process->host.env.self,
-                        began_ns, began_ns + took_ns);
+    affinity_note_yield(&process->affinity, &process->host.board->yields, began_ns,
+                        began_ns + took_ns);
     if (took_ns < SLOW_YIELD_NS) {
         return;
     }

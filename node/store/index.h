@@ -1,6 +1,6 @@
 /*
  * The entries of one space in memory: a B+tree in order of position, then key, whose nodes keep the
- * summary of all that is below them. A change touches one path, and the digests of a few overwrites
+ * summary of all that is below them. A change touches one path, and the digests of many overwrites
  * go down together, so none stalls. A zeroed index is empty and holds no memory.
  */
 #pragma once

@@ -5,16 +5,11 @@
 
 #include <sched.h>
 
-enum {
-    SELF = 1,
-    PEER = 2,
-};
-
 #define LONG_NS (400 * MICROSECOND)
 #define SHORT_NS (100 * MICROSECOND)
 
 static struct {
-    struct segment segment;
+    struct board_yields board;
     cpu_set_t given;
     struct affinity affinity;
     int64_t now_ns;
@@ -24,17 +19,14 @@ static void clean_up(void *context)
 {
     (void)context;
     sched_setaffinity(0, sizeof rig.given, &rig.given);
-    segment_destroy(&rig.segment);
 }
 
 static void start(void)
 {
-    struct error error;
-    CHECK(segment_create(&rig.segment, (struct segment_wish){.node_count = 2}, &error));
     CHECK(sched_getaffinity(0, sizeof rig.given, &rig.given) == 0);
     test_defer(clean_up, NULL);
     rig.affinity = (struct affinity){0};
-    rig.now_ns = HOUR;
+    rig.now_ns += HOUR;
 }
 
 static int confine_to_one_core(void)
@@ -53,17 +45,15 @@ struct peer_yields {
     int64_t age_ns;
 };
 
-/* True if the node chose to move. The odd microsecond lets the clock pick either node. */
+/* True if the node chose to move. */
 static bool yield_once(int64_t took_ns, struct peer_yields peer)
 {
-    int64_t began_ns = rig.now_ns + MICROSECOND;
-    rig.now_ns = began_ns + took_ns;
-    struct board_yields *published = &segment_node(&rig.segment, PEER)->yields;
-    published->core = peer.core;
-    published->mean_ns = peer.mean_ns;
-    published->measured_ns = rig.now_ns - peer.age_ns;
-    affinity_note_yield(&rig.affinity, &rig.segment, SELF, began_ns, rig.now_ns);
-    return segment_board(&rig.segment)->moved_ns == rig.now_ns;
+    rig.now_ns += took_ns;
+    rig.board.core = peer.core;
+    rig.board.mean_ns = peer.mean_ns;
+    rig.board.measured_ns = rig.now_ns - peer.age_ns;
+    affinity_note_yield(&rig.affinity, &rig.board, rig.now_ns - took_ns, rig.now_ns);
+    return rig.board.moved_ns == rig.now_ns;
 }
 
 static unsigned count_moves(int64_t took_ns, struct peer_yields peer)
@@ -87,12 +77,25 @@ TEST(a_node_follows_only_a_peer_that_now_waits_far_less_on_another_core)
     CHECK(count_moves(LONG_NS, (struct peer_yields){!core, SHORT_NS, 0}) > 0);
 }
 
+TEST(a_node_that_stays_publishes_its_mean)
+{
+    start();
+    int core = confine_to_one_core();
+    for (int i = 0; i < 10; i++) {
+        rig.now_ns += LONG_NS;
+        affinity_note_yield(&rig.affinity, &rig.board, rig.now_ns - SHORT_NS, rig.now_ns);
+    }
+    CHECK_EQUAL(rig.board.core, core);
+    CHECK_EQUAL(rig.board.mean_ns, SHORT_NS);
+    CHECK(rig.now_ns - rig.board.measured_ns < MILLISECOND);
+}
+
 TEST(a_node_stays_while_another_has_just_moved)
 {
     start();
     int core = confine_to_one_core();
     for (int i = 0; i < 300; i++) {
-        segment_board(&rig.segment)->moved_ns = rig.now_ns;
+        rig.board.moved_ns = rig.now_ns;
         CHECK(!yield_once(LONG_NS, (struct peer_yields){!core, SHORT_NS, 0}));
     }
 }

@@ -278,6 +278,8 @@ TEST(the_parts_of_a_segment_lie_apart_and_inside_it)
         const uint8_t *end = (uint8_t *)(segment_node(&segment, count) + 1);
         CHECK((uint8_t *)segment_faults(&segment) >= end);
         end = (uint8_t *)segment_faults(&segment) + snapshot_bytes(sizeof(struct link_faults));
+        CHECK((uint8_t *)segment_sent(&segment, 1) >= end);
+        end = (uint8_t *)(segment_sent(&segment, count) + 1);
         for (node_id id = 1; id <= count; id++) {
             CHECK((uint8_t *)segment_report(&segment, id) >= end);
             end = (uint8_t *)segment_report(&segment, id) + snapshot_bytes(VALUE_BYTES);

@@ -281,6 +281,31 @@ TEST(a_synced_log_grows_in_steps_and_needs_no_room_for_them)
     CHECK_EQUAL(store_log_bytes(rig->store), log_bytes);
 }
 
+TEST(a_large_synced_log_grows_in_long_steps_as_far_as_there_is_room)
+{
+    enum {
+        STEP_BYTES = 256 << 10,
+        ROOM_BYTES = 2 * STEP_BYTES + 100000,
+    };
+    struct store_rig *rig = store_rig_create(1, true, 0);
+    sim_disk_set_capacity(rig->world, NODE, ROOM_BYTES);
+    sim_disk_allow_overwrites(rig->world, NODE, true);
+    CHECK(store_rig_restart(rig));
+    while (store_log_bytes(rig->store) <= STEP_BYTES) {
+        put_and_sync(rig, 100);
+    }
+    CHECK_EQUAL(sim_disk_used_bytes(rig->world, NODE), 2 * STEP_BYTES + LOG_EXTENT_BYTES);
+    while (store_log_bytes(rig->store) < ROOM_BYTES - 10000) {
+        put_and_sync(rig, 100);
+    }
+    CHECK_EQUAL(sim_disk_used_bytes(rig->world, NODE), ROOM_BYTES);
+    CHECK_EQUAL(rig->told_failure, 0);
+    uint64_t log_bytes = store_log_bytes(rig->store);
+    CHECK(store_rig_restart(rig));
+    CHECK_EQUAL(rig->warning_count, 0);
+    CHECK_EQUAL(store_log_bytes(rig->store), log_bytes);
+}
+
 TEST(a_full_disk_warns_once_and_recovers)
 {
     for (int variant = 0; variant < 4; variant++) {
