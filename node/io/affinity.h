@@ -19,3 +19,10 @@ struct affinity {
 
 void affinity_note_yield(struct affinity *affinity, struct board_yields *board, int64_t began_ns,
                          int64_t ended_ns);
+
+/* A node that sleeps now and then needs no help: the kernel picks a core each time that it wakes.
+ */
+static inline void affinity_note_sleep(struct affinity *affinity)
+{
+    affinity->core = -1;
+}

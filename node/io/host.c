@@ -192,6 +192,7 @@ static void wait_and_take_turn(struct process *process, int64_t deadline_ns)
         }
         if (process->streak < BUSY_STREAK || yields == YIELDS_BEFORE_SLEEP ||
             at_ns < process->yield_ban_ends_ns) {
+            affinity_note_sleep(&process->affinity);
             bool quiet = doorbell_doze(&host->place->doorbell, host->setup->segment.node_count);
             take_turn(process, !quiet ? 0 : deadline_ns == NEVER ? NEVER : deadline_ns - at_ns);
             return;

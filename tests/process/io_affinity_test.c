@@ -100,6 +100,16 @@ TEST(a_node_stays_while_another_has_just_moved)
     }
 }
 
+TEST(a_node_that_keeps_sleeping_stays)
+{
+    start();
+    int core = confine_to_one_core();
+    for (int i = 0; i < 300; i++) {
+        affinity_note_sleep(&rig.affinity);
+        CHECK(!yield_once(LONG_NS, (struct peer_yields){!core, SHORT_NS, 0}));
+    }
+}
+
 TEST(a_node_never_leaves_the_cores_that_it_was_given)
 {
     start();
