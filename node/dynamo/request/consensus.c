@@ -40,6 +40,7 @@
 #include "node/dynamo/request/write.h"
 
 #define BACK_OFF_MAX_NS (30 * MILLISECOND)
+#define UNDATED ((uint64_t)INT64_MAX)
 
 enum {
     /* A node that spent more on one turn's commands would be late with everything else. */
@@ -107,12 +108,20 @@ static struct kept_reply get_kept_reply(struct reader *in)
     return kept;
 }
 
+/* Until it has joined, a node may be any number of generations behind. A reply that it dated would
+ * seem old too soon, while a retry of the command is dated anew. */
+static uint64_t date_of_reply(const struct dynamo *dynamo)
+{
+    return dynamo->joined_generation != NOT_JOINED ? dynamo->generation : UNDATED;
+}
+
 /* Rule 7: copies the replies that may still be asked for. */
 static void keep_replies(struct dynamo *dynamo, struct buffer *out, struct slice replies)
 {
     bool has_foreign = false;
     for (struct reader in = codec_reader(replies); in.rest.size > 0;) {
         struct kept_reply kept = get_kept_reply(&in);
+        kept.generation = kept.generation != UNDATED ? kept.generation : date_of_reply(dynamo);
         struct span over = attempts_over(dynamo, kept.id.node);
         bool is_own = kept.proposer == dynamo->env->self && kept.id.sequence >= over.first;
         if (!(is_own && kept.id.sequence <= over.last) &&
@@ -289,7 +298,7 @@ static void apply(struct dynamo *dynamo, struct draft *draft, const struct forwa
     put_kept_reply(&draft->replies,
                    &(struct kept_reply){command->id,
                                         command->has_moved ? NODE_NONE : dynamo->env->self,
-                                        dynamo->generation, kept});
+                                        date_of_reply(dynamo), kept});
 }
 
 /* Drops the commands that must not run: their origins have given up on them or dated them too
