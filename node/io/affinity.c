@@ -7,7 +7,7 @@
 
 /* Of a mean, and between two moves in the cluster, so that the second sees what the first did. */
 #define INTERVAL_NS MILLISECOND
-/* A move takes about this long. */
+/* A shorter wait is not worth a move. */
 #define WAIT_MIN_NS (50 * MICROSECOND)
 
 static void move_to(int core)
