@@ -131,7 +131,7 @@ void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_m
     struct reader_time now = reader_time_of(record, wall_ms);
     ARRAY_FOREACH (version, &record->versions) {
         REQUIRE(version->expiry_stamp < record->latest);
-        if (is_seen(&now, version)) {
+        if (!is_over(&now, version)) {
             version->expires_ms = expires_ms;
             version->expiry_stamp = record->latest;
         }

@@ -41,7 +41,8 @@ bool record_has_freed_values(const struct record *record);
 /* The earliest deadline of a value that it holds, or INT64_MAX. */
 int64_t record_next_expiry_ms(const struct record *record);
 
-/* Gives the versions that a reader sees a new deadline, as of the record's latest stamp. */
+/* Gives a new deadline, as of the record's latest stamp, to the versions that a reader sees and to
+ * those that may show again. */
 void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_ms);
 
 /* True if it holds what is only needed while older copies may exist. */
