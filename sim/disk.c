@@ -213,7 +213,10 @@ void sim_disk_lose_power(struct sim_disk *disk, struct random *random)
 
 static void sync_names(struct sim_disk *disk, uint64_t name_changes)
 {
-    disk->synced_name_changes = MAX(disk->synced_name_changes, name_changes);
+    if (name_changes <= disk->synced_name_changes) {
+        return;
+    }
+    disk->synced_name_changes = name_changes;
     struct sim_file *next;
     for (struct sim_file *file = LIST_FIRST(&disk->files); file != NULL; file = next) {
         next = LIST_NEXT(file, link);

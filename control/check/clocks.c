@@ -6,18 +6,17 @@ enum {
     COMPARED_REPLIES_MAX = 16
 };
 
-typedef ARRAY(const struct operation *) reply_list;
+struct reading {
+    const struct operation *operation;
+    long long seconds;
+    long long microseconds;
+};
 
-static bool reads_less(const struct operation *a, const struct operation *b)
+typedef ARRAY(struct reading) reading_list;
+
+static bool reads_less(struct reading a, struct reading b)
 {
-    for (size_t part = 0; part < a->result.count; part++) {
-        long long left = strtoll(a->result.items[part], NULL, 10);
-        long long right = strtoll(b->result.items[part], NULL, 10);
-        if (left != right) {
-            return left < right;
-        }
-    }
-    return false;
+    return a.seconds != b.seconds ? a.seconds < b.seconds : a.microseconds < b.microseconds;
 }
 
 /* A node that has left the ring may give its id to a new one. */
@@ -34,12 +33,13 @@ static bool may_have_stepped(const struct history *history, node_id id, struct i
     return false;
 }
 
-static void check_reply(struct judge *judge, const reply_list *before,
-                        const struct operation *later)
+static void check_reply(struct judge *judge, const reading_list *before, struct reading reading)
 {
+    const struct operation *later = reading.operation;
     for (size_t back = 1; back <= MIN(before->count, COMPARED_REPLIES_MAX); back++) {
-        const struct operation *earlier = before->items[before->count - back];
-        if (earlier->time.end_ns <= later->time.start_ns && reads_less(later, earlier) &&
+        struct reading other = before->items[before->count - back];
+        const struct operation *earlier = other.operation;
+        if (reads_less(reading, other) && earlier->time.end_ns <= later->time.start_ns &&
             !may_have_stepped(judge->history, later->node,
                               (struct interval){earlier->time.start_ns, later->time.end_ns})) {
             finding_cite(
@@ -52,11 +52,14 @@ static void check_reply(struct judge *judge, const reply_list *before,
 
 void check_clocks(struct judge *judge)
 {
-    reply_list replies[NODE_ID_MAX + 1] = {0};
+    reading_list readings[NODE_ID_MAX + 1] = {0};
     ARRAY_FOREACH (operation, &judge->history->operations) {
         if (operation->reply == REPLY_LIST && operation_is(operation, "TIME")) {
-            check_reply(judge, &replies[operation->node], operation);
-            ARENA_PUSH(&judge->arena, &replies[operation->node], operation);
+            const char *const *parts = operation->result.items;
+            struct reading reading = {operation, strtoll(parts[0], NULL, 10),
+                                      strtoll(parts[1], NULL, 10)};
+            check_reply(judge, &readings[operation->node], reading);
+            ARENA_PUSH(&judge->arena, &readings[operation->node], reading);
         }
     }
 }
