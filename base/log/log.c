@@ -185,6 +185,7 @@ static void pad(struct log *log, struct log_file *file)
         if (log->env->operations->file_write(log->env, file->handle, at,
                                              slice_of(zeros, piece - at % piece)) != 0) {
             file->padded_size = at;
+            break;
         }
     }
 }

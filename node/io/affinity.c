@@ -44,10 +44,10 @@ void affinity_note_yield(struct affinity *affinity, struct board_yields *board, 
     int core = sched_getcpu();
     affinity->yielded_ns += ended_ns - began_ns;
     affinity->yield_count++;
-    if (core == affinity->core && ended_ns - affinity->since_ns < INTERVAL_NS) {
-        return;
-    }
     if (core == affinity->core) {
+        if (ended_ns - affinity->since_ns < INTERVAL_NS) {
+            return;
+        }
         compare_with_last(board, core, affinity->yielded_ns / affinity->yield_count, ended_ns);
     }
     *affinity = (struct affinity){core, .since_ns = ended_ns};
