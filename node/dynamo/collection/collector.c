@@ -115,7 +115,7 @@ void collector_resume(struct dynamo *dynamo)
     if (collector->phase != COLLECTOR_WAITING) {
         return;
     }
-    if (generations_have_passed(dynamo, collector->checked_generation)) {
+    if (generations_have_passed(dynamo, wire_date(dynamo, collector->checked_generation))) {
         env_stop_timer(dynamo->env, &collector->timer);
         begin_visit(dynamo, COLLECTOR_SECOND_CHECK);
         return;
