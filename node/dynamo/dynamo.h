@@ -62,6 +62,8 @@ struct dynamo_result {
     bool existed;
     /* If not 0, nothing was done and nothing else is set: its read needs this `read_bytes_max`. */
     size_t needed_bytes;
+    /* For `dynamo_expire`: likewise nothing was done, and only an atomic command can do it. */
+    bool needs_consensus;
 };
 
 typedef void dynamo_done(void *context, const struct dynamo_result *result);

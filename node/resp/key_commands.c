@@ -15,6 +15,8 @@ static void on_done(void *context, const struct dynamo_result *result)
         resp_step_fail(step, result->error);
     } else if (result->needed_bytes > 0) {
         resp_step_readmit(step, result->needed_bytes);
+    } else if (result->needs_consensus) {
+        resp_submit_atomic(step);
     } else {
         size_t size = result->context.size + result->reply.size;
         for (size_t i = 0; i < result->sibling_count; i++) {

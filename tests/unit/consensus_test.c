@@ -243,6 +243,26 @@ TEST(a_strict_deadline_keeps_the_siblings_and_a_command_replaces_them)
     CHECK_TEXT(sim_call(cluster, 3, "INCR k"), "1");
 }
 
+TEST(a_sloppy_deadline_after_an_atomic_one_reaches_every_sibling)
+{
+    struct cluster_config config = cluster_config_default(4);
+    config.quorum = QUORUM_SLOPPY;
+    struct sim_cluster *cluster = sim_cluster_start_with(&config, 1);
+    struct node_set side = node_set_of(1);
+    node_set_add(&side, 2);
+    sim_cluster_partition(cluster, side);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_call(cluster, 1, "SET k low"), "OK");
+    CHECK_TEXT(sim_call(cluster, 3, "SET k high"), "OK");
+    sim_cluster_heal(cluster);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_call(cluster, 1, "GETEX k EX 1000"), "high");
+    CHECK_TEXT(sim_call(cluster, 2, "PEXPIRE k 100"), "1");
+    CHECK_TEXT(siblings_in(sim_call(cluster, 3, "DGET k")), "[high, low]");
+    sim_run_for(cluster->world, 110 * MILLISECOND);
+    CHECK_TEXT(sim_call(cluster, 4, "EXISTS k"), "0");
+}
+
 TEST(a_context_still_covers_a_value_that_has_a_new_deadline)
 {
     struct sim_cluster *cluster = sim_cluster_start(3);

@@ -126,9 +126,8 @@ int64_t record_next_expiry_ms(const struct record *record)
     return next_ms;
 }
 
-void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_ms)
+static void set_expiry(struct record *record, struct reader_time now, int64_t expires_ms)
 {
-    struct reader_time now = reader_time_of(record, wall_ms);
     ARRAY_FOREACH (version, &record->versions) {
         REQUIRE(version->expiry_stamp < record->latest);
         if (!is_over(&now, version)) {
@@ -136,6 +135,24 @@ void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_m
             version->expiry_stamp = record->latest;
         }
     }
+}
+
+void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_ms)
+{
+    set_expiry(record, reader_time_of(record, wall_ms), expires_ms);
+}
+
+bool record_set_expiry_without_proposal(struct record *record, int64_t wall_ms, int64_t expires_ms)
+{
+    /* With no hider: nothing supersedes what that hides, which shows if a context replaces it. */
+    set_expiry(record, (struct reader_time){wall_ms, .accepted = &record->accepted}, expires_ms);
+    ARRAY_FOREACH (version, &record->versions) {
+        if (version->expiry_stamp == record->latest &&
+            version_is_superseded(version, &record->accepted)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 const struct version *record_top(const struct record *record, int64_t wall_ms)

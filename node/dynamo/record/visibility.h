@@ -44,6 +44,8 @@ int64_t record_next_expiry_ms(const struct record *record);
 /* Gives a new deadline, as of the record's latest stamp, to the versions that a reader sees and to
  * those that may show again. */
 void record_set_expiry(struct record *record, int64_t wall_ms, int64_t expires_ms);
+/* False, and the record is spoilt, if a SET lives only by the deadline that a proposal gave it. */
+bool record_set_expiry_without_proposal(struct record *record, int64_t wall_ms, int64_t expires_ms);
 
 /* True if it holds what is only needed while older copies may exist. */
 bool record_is_untidy(const struct record *record);

@@ -353,8 +353,10 @@ static void expire_what_was_read(struct dynamo *dynamo, const struct read_reques
     /* A deadline that has passed replaces the versions, so that no slower clock still sees them. */
     if (read->expires_ms != 0 && read->expires_ms <= wall_ms) {
         record_cover(record);
-    } else {
-        record_set_expiry(record, wall_ms, read->expires_ms);
+    } else if (!record_set_expiry_without_proposal(record, wall_ms, read->expires_ms)) {
+        read->asked.client.done(read->asked.client.context,
+                                &(struct dynamo_result){.needs_consensus = true});
+        return;
     }
     dynamo->counters.writes++;
     direct_merge(dynamo, &read->asked, record, true, was_sloppy(outcome));
