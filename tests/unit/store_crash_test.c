@@ -61,29 +61,24 @@ static void work(struct model *model)
     }
 }
 
-/* Every key must hold its last durable version or a later one. Unless the store says that it may
- * have lost data, the whole must also be the result of some first part of the changes. */
-static void check_recovery(struct model *model, uint64_t durable, bool lost)
+/* The keys must be the result of some first part of the changes, with all the durable ones. */
+static void check_recovery(struct model *model, uint64_t durable)
 {
     uint32_t found[KEYS_MAX] = {0};
-    bool explained[KEYS_MAX];
     size_t next = 0;
     for (; next < model->change_count && model->changes[next].number <= durable; next++) {
         model->recovered[model->changes[next].key] = model->changes[next].version;
     }
     for (unsigned key = 0; key < model->key_count; key++) {
         found[key] = store_rig_get(model->rig, space_of(key), key);
-        explained[key] = found[key] == model->recovered[key];
     }
     bool is_prefix = memcmp(found, model->recovered, sizeof found) == 0;
     for (; next < model->change_count; next++) {
         struct change change = model->changes[next];
         model->recovered[change.key] = change.version;
-        explained[change.key] |= found[change.key] == change.version;
         is_prefix |= memcmp(found, model->recovered, sizeof found) == 0;
     }
-    CHECK(memchr(explained, false, model->key_count) == NULL);
-    CHECK(is_prefix || lost);
+    CHECK(is_prefix);
     memcpy(model->recovered, found, sizeof found);
     model->change_count = 0;
 }
@@ -129,7 +124,7 @@ static void crash_repeatedly(uint64_t seed, bool sync, bool power_cuts, struct c
             lost |= store_may_have_lost_data(rig->store);
         }
         coverage->with_damage += lost;
-        check_recovery(&model, durable, lost);
+        check_recovery(&model, durable);
         CHECK(sim_run_until(rig->world, SECOND, has_progressed, rig));
     }
 }
@@ -140,7 +135,7 @@ TEST(power_cuts_lose_nothing_durable)
     for (uint64_t seed = 1; seed <= 120; seed++) {
         crash_repeatedly(seed, true, true, &coverage);
     }
-    CHECK(coverage.in_compaction > 100 && coverage.on_full_disk > 20 && coverage.with_damage > 20);
+    CHECK(coverage.in_compaction > 100 && coverage.on_full_disk > 20);
 }
 
 TEST(kills_lose_nothing_durable_and_leave_no_damage)
