@@ -22,6 +22,12 @@ enum {
     STEP_BYTES = 32 << 10,
 };
 
+/* The end of some pending entries, which are synced before those after them are written. */
+struct barrier {
+    size_t bytes;
+    uint64_t number;
+};
+
 struct log {
     struct env *env;
     struct log_options options;
@@ -31,6 +37,7 @@ struct log {
 
     struct buffer pending; /* entries not yet written */
     size_t sealed_bytes;   /* those of them that a failed write may have left in the file */
+    ARRAY(struct barrier) barriers;
     struct timer flush;
     struct timer linger; /* while it runs, the next batch grows */
     int64_t busy_until_ns;
@@ -193,18 +200,22 @@ static void pad(struct log *log, struct log_file *file)
 /* After a failure the same bytes go to the same place, so attempts cannot mix into damage. */
 static int write_entries(struct log *log, struct log_file *file)
 {
-    while (log->sealed_bytes < log->pending.size) {
+    struct barrier end = log->barriers.count > 0 ? log->barriers.items[0]
+                                                 : (struct barrier){log->pending.size, log->latest};
+    while (log->sealed_bytes < end.bytes) {
         /* A damaged file may hold a write that was never finished: nothing may vouch for that. */
         bool after_sync = log->options.sync && log->sealed_bytes == 0 && !file->damaged;
         log->sealed_bytes +=
             log_entry_seal(log->pending.data + log->sealed_bytes, file->header.salt,
                            file->size + log->sealed_bytes, after_sync);
     }
-    int error = append(log, file, buffer_slice(&log->pending));
+    int error = append(log, file, slice_of(log->pending.data, end.bytes));
     if (error == 0) {
         pad(log, file);
-        buffer_clear(&log->pending);
+        buffer_consume(&log->pending, end.bytes);
         log->sealed_bytes = 0;
+        log->written = end.number;
+        ARRAY_KEEP_IF(barrier, &log->barriers, (barrier->bytes -= end.bytes) > 0);
     }
     return error;
 }
@@ -227,7 +238,7 @@ static int write_pending(struct log *log)
         error = write_entries(log, file);
     }
     if (error == 0) {
-        log->written = log->latest;
+        log->written = log->pending.size == 0 ? log->latest : log->written;
         if (has_old_file(log) && !log->compaction.is_all_copied &&
             !timer_is_running(&log->compaction.step)) {
             env_start_timer(log->env, &log->compaction.step, STEP_DELAY_NS);
@@ -458,6 +469,7 @@ void log_close(struct log *log)
     log_file_close(log->env, &log->files.pair[0]);
     log_file_close(log->env, &log->files.pair[1]);
     buffer_free(&log->pending);
+    ARRAY_FREE(&log->barriers);
     free(log);
 }
 
@@ -487,6 +499,15 @@ uint64_t log_append(struct log *log, const struct log_entry *entry)
     log->compaction.appended_bytes += log_entry_bytes(entry->key.size, entry->value.size);
     env_defer(log->env, &log->flush);
     return ++log->latest;
+}
+
+void log_add_barrier(struct log *log)
+{
+    REQUIRE(log->written < log->latest && log->pending.size > 0);
+    if (log->options.sync) {
+        ARRAY_KEEP_IF(barrier, &log->barriers, barrier->number + 1 < log->latest);
+        ARRAY_PUSH(&log->barriers, (struct barrier){log->pending.size, log->latest});
+    }
 }
 
 void log_copy(struct log *log, const struct log_entry *entry)

@@ -69,6 +69,10 @@ void log_verify(const struct log *log);
 
 /* Returns the entry's number. */
 uint64_t log_append(struct log *log, const struct log_entry *entry);
+/* A power cut may leave holes in a write, and recovery keeps what follows them. With `sync`, this
+ * keeps later entries from outliving the one just appended. It replaces a barrier just before that
+ * entry, so that a run of them costs one sync. */
+void log_add_barrier(struct log *log);
 /* From the owner's `copy` only. A copy takes no number. */
 void log_copy(struct log *log, const struct log_entry *entry);
 

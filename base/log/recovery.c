@@ -27,7 +27,6 @@ struct found_file {
     uint64_t size;
     enum condition condition;
     uint64_t damaged_header_offset;
-    bool is_newest;      /* any other was synced before the next was begun */
     bool is_all_copied;  /* it needs no older file */
     uint64_t synced_end; /* 0 until it is needed */
 
@@ -204,11 +203,8 @@ static void replay_entries(const struct recovery *recovery, struct found_file *f
             continue;
         }
         uint64_t next = find_header(found, offset + 1, &header);
-        /* What follows a hole may depend on what was in it, as a flushed key on the flush. */
-        bool ends_batch =
-            owner->is_sequential || (found->is_newest && has_hole(found, offset, end));
         if ((next == found->size && is_blank(found, end - 1, found->size)) ||
-            (ends_batch && may_be_torn(recovery, found, offset))) {
+            (owner->is_sequential && may_be_torn(recovery, found, offset))) {
             findings->had_torn_tail |= !is_blank(found, offset, found->size);
             break;
         }
@@ -412,7 +408,6 @@ static bool recover(const struct recovery *recovery, struct found_file found[2])
     bool second_is_newer = found[1].file->header.sequence > found[0].file->header.sequence;
     struct found_file *newer = &found[second_is_newer];
     struct found_file *older = &found[!second_is_newer];
-    newer->is_newest = newer->file->header.sequence >= recovery->files->extent.sequence;
     /* A power cut can bring back any part of a removed file, and with it keys since removed. */
     bool is_superseded =
         older->condition == FILE_READABLE && !older->file->damaged && needs_no_older_file(newer);

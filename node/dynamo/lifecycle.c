@@ -154,6 +154,7 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
                                           .is_disposable = options->is_disposable,
                                           .slack_bytes = options->slack_bytes,
                                           .progressed = acks_release,
+                                          .dropping_note = notes_keep_flush,
                                           .context = dynamo};
     dynamo->store = store_open(env, &store_options, error);
     if (dynamo->store == NULL || (notes_exist(dynamo) && !notes_load(dynamo, error))) {

@@ -160,6 +160,9 @@ struct store *store_open(struct env *env, const struct store_options *options, s
     struct store_entry note;
     while (store->findings.may_have_lost_data &&
            !store_walk(store, STORE_NOTES, STORE_EVERYTHING, 0, take_first, &note)) {
+        if (options->dropping_note != NULL) {
+            options->dropping_note(options->context, note.value);
+        }
         store_remove(store, STORE_NOTES, note.key);
     }
     if (store->findings.had_damaged_entry) {
@@ -242,6 +245,11 @@ void store_remove(struct store *store, enum store_space space, struct store_key 
     if (store_get(store, space, key, &(struct store_entry){0})) {
         change(store, space, key, slice_of_text(""));
     }
+}
+
+void store_add_barrier(struct store *store)
+{
+    log_add_barrier(store->log);
 }
 
 bool store_find_gap(const struct store *store, enum store_space space, uint64_t position,

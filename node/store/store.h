@@ -57,6 +57,8 @@ struct store_options {
     /* Called when `store_durable` has risen or `store_failure` has changed, never from inside a
      * store call. */
     void (*progressed)(void *context);
+    /* Optional: sees each note that `store_open` drops since data may have been lost. */
+    void (*dropping_note)(void *context, struct slice value);
     void *context;
     /* The log is compacted when it exceeds twice the live data by this much. 0 means 4 MiB. */
     uint64_t slack_bytes;
@@ -88,6 +90,8 @@ void store_prefetch(const struct store *store, const uint64_t *positions, size_t
 void store_put(struct store *store, enum store_space space, struct store_key key,
                struct slice value);
 void store_remove(struct store *store, enum store_space space, struct store_key key);
+/* For a change that later ones depend on: see `log_add_barrier`. */
+void store_add_barrier(struct store *store);
 
 enum {
     STORE_GAP_ENTRIES_MAX = 64

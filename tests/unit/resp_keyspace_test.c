@@ -234,6 +234,31 @@ TEST(a_flush_outlives_a_power_cut_and_spares_later_writes_whatever_the_clocks_sa
     check_scan(cluster, 3, 50);
 }
 
+TEST(a_power_cut_leaves_a_flush_whole_or_undone)
+{
+    unsigned undone = 0;
+    unsigned answered = 0;
+    for (uint64_t seed = 1; seed <= 250; seed++) {
+        test_note("seed %d", (int)seed);
+        struct cluster_config config = cluster_config_default(1);
+        struct sim_cluster *cluster = sim_cluster_start_with(&config, seed);
+        load(cluster, 1, 3 * KEYS);
+        struct sim_client *client = connect_to(cluster, 1);
+        sim_send(client, "FLUSHALL");
+        sim_run_for(cluster->world, (int64_t)seed * 10 * MICROSECOND);
+        bool is_answered = sim_client_received(client)->size > 0;
+        sim_power_cut(cluster->world, 1);
+        sim_cluster_start_cold(cluster);
+        sim_cluster_settle(cluster);
+        const char *count = sim_call(cluster, 1, "DBSIZE");
+        bool is_undone = !is_answered && strcmp(count, "0") != 0;
+        CHECK_TEXT(count, is_undone ? text_of("%d", 3 * KEYS) : "0");
+        undone += is_undone;
+        answered += is_answered;
+    }
+    CHECK(undone > 10 && answered > 10);
+}
+
 TEST(a_flush_deletes_hints_that_are_still_undelivered)
 {
     struct sim_cluster *cluster = sim_cluster_start(8);

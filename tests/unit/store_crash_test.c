@@ -61,24 +61,29 @@ static void work(struct model *model)
     }
 }
 
-/* The keys must be the result of some first part of the changes, with all the durable ones. */
-static void check_recovery(struct model *model, uint64_t durable)
+/* Every key must hold its last durable version or a later one. Unless the store says that it may
+ * have lost data, the whole must also be the result of some first part of the changes. */
+static void check_recovery(struct model *model, uint64_t durable, bool lost)
 {
     uint32_t found[KEYS_MAX] = {0};
+    bool explained[KEYS_MAX];
     size_t next = 0;
     for (; next < model->change_count && model->changes[next].number <= durable; next++) {
         model->recovered[model->changes[next].key] = model->changes[next].version;
     }
     for (unsigned key = 0; key < model->key_count; key++) {
         found[key] = store_rig_get(model->rig, space_of(key), key);
+        explained[key] = found[key] == model->recovered[key];
     }
     bool is_prefix = memcmp(found, model->recovered, sizeof found) == 0;
     for (; next < model->change_count; next++) {
         struct change change = model->changes[next];
         model->recovered[change.key] = change.version;
+        explained[change.key] |= found[change.key] == change.version;
         is_prefix |= memcmp(found, model->recovered, sizeof found) == 0;
     }
-    CHECK(is_prefix);
+    CHECK(memchr(explained, false, model->key_count) == NULL);
+    CHECK(is_prefix || lost);
     memcpy(model->recovered, found, sizeof found);
     model->change_count = 0;
 }
@@ -124,7 +129,7 @@ static void crash_repeatedly(uint64_t seed, bool sync, bool power_cuts, struct c
             lost |= store_may_have_lost_data(rig->store);
         }
         coverage->with_damage += lost;
-        check_recovery(&model, durable);
+        check_recovery(&model, durable, lost);
         CHECK(sim_run_until(rig->world, SECOND, has_progressed, rig));
     }
 }
@@ -135,7 +140,7 @@ TEST(power_cuts_lose_nothing_durable)
     for (uint64_t seed = 1; seed <= 120; seed++) {
         crash_repeatedly(seed, true, true, &coverage);
     }
-    CHECK(coverage.in_compaction > 100 && coverage.on_full_disk > 20);
+    CHECK(coverage.in_compaction > 100 && coverage.on_full_disk > 20 && coverage.with_damage > 20);
 }
 
 TEST(kills_lose_nothing_durable_and_leave_no_damage)
@@ -170,6 +175,36 @@ TEST(without_sync_a_power_cut_never_leaves_a_note_that_lies)
         }
     }
     CHECK(notes_found > 100);
+}
+
+TEST(no_change_outlives_one_that_is_before_a_barrier)
+{
+    unsigned cut_between = 0;
+    for (uint64_t seed = 1; seed <= 400; seed++) {
+        test_note("seed %d", (int)seed);
+        struct store_rig *rig = store_rig_create(seed, true, 500);
+        CHECK(store_rig_restart(rig));
+        store_rig_settle(rig);
+        for (uint32_t version = 1; version <= 6; version++) {
+            store_rig_put(rig, STORE_HINTS, 0, version, 8);
+            store_add_barrier(rig->store);
+            if (version % 3 != 1) {
+                store_rig_put(rig, STORE_KEYS, 0, version, 700);
+                store_rig_put(rig, STORE_KEYS, 1, version, 8);
+            }
+        }
+        sim_wake(rig->world, NODE);
+        sim_run_for(rig->world, (int64_t)seed * 10 * MICROSECOND);
+        bool was_durable = store_durable(rig->store) == store_latest(rig->store);
+        sim_power_cut(rig->world, NODE);
+        CHECK(store_rig_restart(rig));
+        uint32_t hint = store_rig_get(rig, STORE_HINTS, 0);
+        uint32_t key = store_rig_get(rig, STORE_KEYS, 1);
+        CHECK(key <= hint);
+        CHECK(!was_durable || key == 6);
+        cut_between += key > 0 && key < 6;
+    }
+    CHECK(cut_between > 50);
 }
 
 TEST(a_change_is_durable_only_after_its_sync)

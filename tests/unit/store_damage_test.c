@@ -252,8 +252,7 @@ TEST(only_durable_damage_whose_key_is_unknown_counts_as_a_rollback)
             sim_disk_write(rig->world, NODE, "log-end", earlier_end);
         }
         bool is_rollback = place == IN_A_HEADER || place == IN_THE_LAST_BATCH;
-        CHECK(store_rig_restart(rig));
-        CHECK_EQUAL(store_may_have_lost_data(rig->store), place != IN_AN_UNSYNCED_BATCH);
+        CHECK(store_rig_restart(rig) && store_may_have_lost_data(rig->store));
         CHECK_EQUAL(store_may_have_rolled_back(rig->store), is_rollback);
         /* No crash while the file is replaced turns other damage into one. */
         for (int64_t run_ns = 0; store_rig_restart(rig) && store_may_have_lost_data(rig->store);
@@ -261,7 +260,7 @@ TEST(only_durable_damage_whose_key_is_unknown_counts_as_a_rollback)
             CHECK(is_rollback || !store_may_have_rolled_back(rig->store));
             sim_run_for(rig->world, run_ns);
         }
-        CHECK_EQUAL(store_rig_get(rig, STORE_KEYS, 1), place != IN_AN_UNSYNCED_BATCH);
+        CHECK_EQUAL(store_rig_get(rig, STORE_KEYS, 1), 1);
     }
 }
 

@@ -29,6 +29,8 @@ void flush_observe(struct dynamo *dynamo, uint64_t stamp, uint64_t lead_us)
         dynamo->notes.flush_stamp = stamp;
         dynamo->clock.lead_us = lead_us;
         notes_save(dynamo);
+        /* Without the note, a record that it had emptied would kill only a key's DPUTs. */
+        store_add_barrier(dynamo->store);
         rewrite_start(dynamo->purge);
     }
 }

@@ -40,25 +40,46 @@ void notes_save(struct dynamo *dynamo)
     buffer_free(&value);
 }
 
-bool notes_load(struct dynamo *dynamo, struct error *error)
+static bool decode(struct notes *notes, uint64_t *lead_us, struct slice saved, struct error *error)
 {
-    struct notes *notes = &dynamo->notes;
-    struct reader in = codec_reader(slice_after(find_saved(dynamo, &(struct store_key){0}), 1));
+    struct reader in = codec_reader(slice_after(saved, 1));
     uint64_t format = codec_get_varint(&in);
     notes->awaited = node_set_decode(&in);
-    node_set_remove(&notes->awaited, dynamo->env->self);
-    notes->is_in_sync = node_set_is_empty(&notes->awaited);
     notes->collected_stamp = codec_get_u64(&in);
     notes->flush_stamp = codec_get_u64(&in);
     notes->in_sync_serial = codec_get_varint(&in);
     notes->holding_serial = codec_get_varint(&in);
-    dynamo->clock.lead_us = format > 1 ? codec_get_bounded(&in, HYBRID_LEAD_MAX_US) : 0;
+    *lead_us = format > 1 ? codec_get_bounded(&in, HYBRID_LEAD_MAX_US) : 0;
     notes->stamp_ceiling = format > 1 ? codec_get_varint(&in) : 0;
-    hybrid_observe(&dynamo->clock,
-                   MAX(notes->stamp_ceiling, MAX(notes->collected_stamp, notes->flush_stamp)));
     return (format >= 1 && format <= NOTES_FORMAT && codec_finished(&in)) ||
            error_set(error,
                      "its log holds records of format %llu, and this program reads formats 1 to "
                      "%d; use the release that wrote it",
                      (unsigned long long)format, NOTES_FORMAT);
+}
+
+bool notes_load(struct dynamo *dynamo, struct error *error)
+{
+    struct notes *notes = &dynamo->notes;
+    if (!decode(notes, &dynamo->clock.lead_us, find_saved(dynamo, &(struct store_key){0}), error)) {
+        return false;
+    }
+    node_set_remove(&notes->awaited, dynamo->env->self);
+    notes->is_in_sync = node_set_is_empty(&notes->awaited);
+    hybrid_observe(&dynamo->clock,
+                   MAX(notes->stamp_ceiling, MAX(notes->collected_stamp, notes->flush_stamp)));
+    return true;
+}
+
+void notes_keep_flush(void *context, struct slice dropped)
+{
+    struct dynamo *dynamo = context;
+    struct notes notes;
+    uint64_t lead_us;
+    struct error error;
+    if (decode(&notes, &lead_us, dropped, &error)) {
+        dynamo->notes.flush_stamp = notes.flush_stamp;
+        dynamo->clock.lead_us = lead_us;
+        hybrid_observe(&dynamo->clock, notes.flush_stamp);
+    }
 }

@@ -27,3 +27,5 @@ bool notes_exist(const struct dynamo *dynamo);
 /* Both take in the hybrid clock's lead. */
 bool notes_load(struct dynamo *dynamo, struct error *error);
 void notes_save(struct dynamo *dynamo);
+/* For the store's `dropping_note`. A flush holds whatever was lost, and no peer may know of it. */
+void notes_keep_flush(void *context, struct slice dropped);
