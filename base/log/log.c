@@ -64,6 +64,7 @@ struct log {
         struct timer step;
         bool has_begun;
         bool is_all_copied;
+        size_t unwritten_bytes;  /* of the pending entries, up to the end of the copy */
         uint64_t appended_bytes; /* since the last step */
     } compaction;
 };
@@ -108,6 +109,7 @@ static void take_compaction_step(void *context)
         log_entry_encode(&log->pending,
                          &(struct log_entry){.space = LOG_ALL_COPIED,
                                              .digest = log_entry_digest(nothing, nothing)});
+        log->compaction.unwritten_bytes = log->pending.size;
     }
     env_defer(log->env, &log->flush);
 }
@@ -215,6 +217,7 @@ static int write_entries(struct log *log, struct log_file *file)
         buffer_consume(&log->pending, end.bytes);
         log->sealed_bytes = 0;
         log->written = end.number;
+        log->compaction.unwritten_bytes -= MIN(end.bytes, log->compaction.unwritten_bytes);
         ARRAY_KEEP_IF(barrier, &log->barriers, (barrier->bytes -= end.bytes) > 0);
     }
     return error;
@@ -360,7 +363,8 @@ static struct log_file *file_awaiting_sync(struct log *log)
 
 static void sync_if_due(struct log *log)
 {
-    bool copied = has_old_file(log) && log->compaction.is_all_copied && log->pending.size == 0;
+    bool copied =
+        has_old_file(log) && log->compaction.is_all_copied && log->compaction.unwritten_bytes == 0;
     struct log_file *file = file_awaiting_sync(log);
     if (copied && log->options.is_disposable) {
         remove_old_file(log);

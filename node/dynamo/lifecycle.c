@@ -181,6 +181,7 @@ struct dynamo *dynamo_create(struct env *env, struct membership *membership,
     flush_create(dynamo);
     cleanup_create(dynamo);
     move_create(dynamo);
+    REQUIRE(notes_exist(dynamo));
     dynamo->inbox->recovered = store_latest(dynamo->store);
     router_add(&env->router, dynamo_routes, dynamo);
     membership_observe(membership, (struct membership_observer){dynamo, on_peer_changed});

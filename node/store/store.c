@@ -162,8 +162,12 @@ struct store *store_open(struct env *env, const struct store_options *options, s
            !store_walk(store, STORE_NOTES, STORE_EVERYTHING, 0, take_first, &note)) {
         if (options->dropping_note != NULL) {
             options->dropping_note(options->context, note.value);
+            struct log_entry removal = {STORE_NOTES, note.key.position, note.key.bytes,
+                                        .value = slice_of_text("")};
+            apply(store, &removal, false);
+        } else {
+            store_remove(store, STORE_NOTES, note.key);
         }
-        store_remove(store, STORE_NOTES, note.key);
     }
     if (store->findings.had_damaged_entry) {
         env_reach(env, RARE_DAMAGED_ENTRY);

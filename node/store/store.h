@@ -57,7 +57,8 @@ struct store_options {
     /* Called when `store_durable` has risen or `store_failure` has changed, never from inside a
      * store call. */
     void (*progressed)(void *context);
-    /* Optional: sees each note that `store_open` drops since data may have been lost. */
+    /* Optional: sees each note that `store_open` drops since data may have been lost. The owner
+     * must then put the note anew in that turn, so that no crash finds it gone. */
     void (*dropping_note)(void *context, struct slice value);
     void *context;
     /* The log is compacted when it exceeds twice the live data by this much. 0 means 4 MiB. */

@@ -1,5 +1,6 @@
 /* The commands over the whole cluster, and deadlines, under faults. */
 #include "node/dynamo/replica/wire.h"
+#include "sim/disk.h"
 #include "tests/support/sim_cluster.h"
 
 enum {
@@ -257,6 +258,27 @@ TEST(a_power_cut_leaves_a_flush_whole_or_undone)
         answered += is_answered;
     }
     CHECK(undone > 10 && answered > 10);
+}
+
+TEST(a_flush_outlives_a_cut_in_the_log_and_a_recovery_that_fills_the_disk)
+{
+    for (uint64_t room = 0; room < 400; room += 20) {
+        test_note("%d bytes of room", (int)room);
+        struct sim_cluster *cluster = start_loaded(1);
+        struct sim_world *world = cluster->world;
+        CHECK_TEXT(sim_call(cluster, 1, "FLUSHALL"), "OK");
+        sim_cluster_settle(cluster);
+        sim_kill(world, 1, false);
+        sim_disk_cut_short(world, 1, "log-a", 100000);
+        sim_disk_set_capacity(world, 1, sim_disk_used_bytes(world, 1) + room);
+        sim_cluster_start_cold(cluster);
+        sim_run_for(world, 50 * MILLISECOND);
+        sim_kill(world, 1, false);
+        sim_disk_set_capacity(world, 1, SIM_DISK_UNLIMITED);
+        sim_cluster_start_cold(cluster);
+        sim_cluster_settle(cluster);
+        CHECK_TEXT(sim_call(cluster, 1, "DBSIZE"), "0");
+    }
 }
 
 TEST(a_flush_deletes_hints_that_are_still_undelivered)

@@ -207,6 +207,24 @@ TEST(no_change_outlives_one_that_is_before_a_barrier)
     CHECK(cut_between > 50);
 }
 
+TEST(a_compaction_ends_while_barriers_keep_coming)
+{
+    struct store_rig *rig = store_rig_create(1, true, 500);
+    CHECK(store_rig_restart(rig));
+    uint64_t most_bytes = 0;
+    for (uint32_t version = 1; version <= 1000; version++) {
+        store_rig_put(rig, STORE_KEYS, 0, version, 1000);
+        store_rig_put(rig, STORE_NOTES, 0, version, 8);
+        store_add_barrier(rig->store);
+        sim_wake(rig->world, NODE);
+        while (store_latest(rig->store) - store_durable(rig->store) > 10) {
+            sim_run_for(rig->world, 10 * MICROSECOND);
+        }
+        most_bytes = MAX(most_bytes, store_log_bytes(rig->store));
+    }
+    CHECK(most_bytes < 100000);
+}
+
 TEST(a_change_is_durable_only_after_its_sync)
 {
     struct store_rig *rig = store_rig_create(1, true, 0);
