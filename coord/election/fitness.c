@@ -31,6 +31,7 @@ enum {
     FIRST_ECHOES = 4,
     SHORT_ECHOES = 64,
     LONG_ECHOES = 256,
+    ROUTINE_ECHOES = 32,
     FEW_PEERS = 16,
     SLOWEST_PLACE = 128,
     /* With these weights, the sums rise under a loss of more than 2.4% and 6.7%. */
@@ -495,9 +496,24 @@ const struct route fitness_routes[] = {
     {0},
 };
 
+/* Whether it is fit only by this link, and a third node might be fit without it. */
+static bool depends_on(const struct election *election, node_id peer)
+{
+    struct node_set rest = fitness_reachable_voters(election);
+    rest = node_set_difference(&rest, &election->fitness->unhealthy);
+    node_set_remove(&rest, peer);
+    return !election_is_majority(election, &rest) && node_set_count(&rest) > 1 &&
+           may_be_fit(election);
+}
+
 void fitness_note_heartbeat(struct election *election, node_id peer, bool was_answered)
 {
     struct fitness *fitness = election->fitness;
+    /* Heartbeats alone miss a loss of 10% for three seconds, one time in twenty-five. */
+    if (was_answered && depends_on(election, peer) && link_to(fitness, peer)->burst.size == 0) {
+        doubt(link_to(fitness, peer), ROUTINE_ECHOES);
+        tick_soon(election);
+    }
     if (was_answered != node_set_has(&fitness->unhealthy, peer)) {
         return;
     }

@@ -170,6 +170,20 @@ static bool lose_rare_echoes(struct sim_cluster *cluster, node_id from, node_id 
     return from != 3 || message.data[0] != ELECTION_ECHO || ++sent[to] % 400 != 0;
 }
 
+TEST(a_leader_with_no_link_to_spare_finds_a_lossy_one_in_time)
+{
+    for (uint64_t seed = 1; seed <= 200; seed++) {
+        test_note("seed %" PRIu64, seed);
+        struct sim_cluster *cluster = referee_start(5, seed);
+        sim_kill(cluster->world, 1, false);
+        sim_kill(cluster->world, 2, false);
+        sim_run_for(cluster->world, (int64_t)seed * 5 * MILLISECOND);
+        apply(cluster, dropping(10), node_set_of(5), node_set_of(3), false);
+        sim_run_for(cluster->world, CALM_NS);
+        CHECK_EQUAL(referee_leader(cluster), 4);
+    }
+}
+
 TEST(one_lucky_test_does_not_make_a_lossy_link_healthy)
 {
     struct sim_cluster *cluster = referee_start(3, 1);
