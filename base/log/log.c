@@ -295,7 +295,7 @@ static void linger_if_busy(struct log *log)
     int64_t now_ns = env_now_ns(log->env);
     if (now_ns < log->busy_until_ns) {
         int64_t period_ns = LINGER_MAX_NS;
-        while (period_ns > MAX(5 * (log->usual_sync_ns - log->least_sync_ns), MICROSECOND)) {
+        while (period_ns > MAX(3 * (log->usual_sync_ns - log->least_sync_ns), MICROSECOND)) {
             period_ns /= 2;
         }
         env_start_timer_at(log->env, &log->linger, (now_ns / period_ns + 1) * period_ns);
