@@ -178,6 +178,49 @@ TEST(an_origin_that_restarts_while_stamps_only_count_uses_none_twice)
     sim_client_close(client);
 }
 
+/* Also loses what would spread a clock or refill a replica. */
+static bool pass_only_rounds(struct sim_cluster *cluster, node_id from, node_id to,
+                             struct slice message)
+{
+    uint8_t type = message.data[0];
+    return lose(cluster, from, to, message) &&
+           (routes_find_name(dynamo_routes, type) == NULL || type == WIRE_COMMAND ||
+            type == WIRE_PREPARE || type == WIRE_VALUE || type == WIRE_ACCEPT ||
+            type == WIRE_STORED || type == WIRE_WRITTEN);
+}
+
+TEST(a_proposer_that_is_wiped_while_stamps_only_count_uses_no_ballot_twice)
+{
+    struct cluster_config config = cluster_config_default(7);
+    config.replicas = 5;
+    struct sim_cluster *cluster = sim_cluster_start_with(&config, 1);
+    const node_id *replicas = sim_cluster_replicas(cluster, "k");
+    node_id first = sim_cluster_stranger(cluster, "k", NODE_NONE);
+    node_id second = sim_cluster_stranger(cluster, "k", first);
+    sim_skew(cluster->world, first, HOUR);
+    CHECK_TEXT(sim_call(cluster, first, "SET k -"), "OK");
+    sim_skew(cluster->world, first, 0);
+    sim_run_for(cluster->world, 20 * SECOND);
+    struct loss loss = {WIRE_ACCEPT, replicas[0], replicas[4], 0};
+    cluster->filter = pass_only_rounds;
+    cluster->filter_state = &loss;
+    struct sim_client *client = connect_to(cluster, first);
+    sim_send(client, "APPEND k unanswered");
+    SIM_AWAIT(cluster, SECOND, loss.count > 0)
+    sim_kill(cluster->world, first, false);
+    sim_run_for(cluster->world, 10 * MILLISECOND);
+    sim_pause(cluster->world, replicas[4]);
+    loss.from = NODE_NONE;
+    sim_cluster_restart(cluster, replicas[0], true);
+    sim_run_for(cluster->world, 100 * MILLISECOND);
+    CHECK_TEXT(sim_call(cluster, second, "APPEND k answered"), "9");
+    cluster->filter = NULL;
+    sim_resume(cluster->world, replicas[4]);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(sim_call(cluster, replicas[4], "GET k"), "-answered");
+    sim_client_close(client);
+}
+
 TEST(the_ack_of_a_replica_that_has_since_lost_its_disk_does_not_count)
 {
     struct sim_cluster *cluster = sim_cluster_start(5);

@@ -25,8 +25,9 @@
  *    The clock is read before the replicas are: a SET that they had not heard of may have replaced
  *    the value in time.
  * 9. A proposer needs its own promise. It then never uses a ballot twice, and a replica that has
- *    lost its disk gets every promise back when it copies from the others. Without syncs a power
- *    cut can take the promise. A round that finds its ballot used then begins again.
+ *    lost its disk gets every promise back when it copies from the others. Until then it prepares
+ *    twice: the first majority's clocks put its own above any ballot that it has used. Without
+ *    syncs a power cut can take the promise. A round that finds its ballot used then begins again.
  *
  * Origins send a key's commands to one replica, which queues them and decides many in one round.
  */
@@ -61,7 +62,8 @@ struct queue {
     TAILQ_HEAD(, forwarded) commands;
     size_t count;
     struct timer next_round;
-    unsigned preemptions; /* in a row */
+    unsigned preemptions;      /* in a row */
+    bool is_above_own_ballots; /* of its clock; they include those on a lost disk */
 
     /* The round under way. */
     size_t batch; /* how many of the first commands it decides; 0 between rounds */
@@ -423,8 +425,10 @@ static void on_promised(struct dynamo *dynamo, const struct read_request *read,
     }
     /* Rule 9. Without syncs, a power cut may have taken its promise, and left the proposal. */
     bool is_reused = record->accepted.ballot >= read->ballot;
-    REQUIRE_OF_PEERS(!is_reused || !dynamo->options.sync);
-    if (is_reused || dynamo->consensus->turn_cost >= TURN_COST_MAX) {
+    REQUIRE_OF_PEERS(!is_reused || !dynamo->options.sync || !queue->is_above_own_ballots);
+    if (is_reused || !queue->is_above_own_ballots ||
+        dynamo->consensus->turn_cost >= TURN_COST_MAX) {
+        queue->is_above_own_ballots = true;
         end_round(dynamo, queue, 1);
         return;
     }
@@ -475,7 +479,9 @@ static void begin_round(void *context)
     queue->began_ms = dynamo_expiry_now_ms(dynamo);
     struct key_request *asked = &queue->accept.asked;
     asked->deadline_ns = queue->began_ns + DYNAMO_DEADLINE_NS;
-    congestion_note_bytes(dynamo, WRITES_IN_A_ROUND * replica_find(dynamo, asked->key).bytes.size);
+    struct copy copy = replica_find(dynamo, asked->key);
+    congestion_note_bytes(dynamo, WRITES_IN_A_ROUND * copy.bytes.size);
+    queue->is_above_own_ballots |= replica_is_in_sync(dynamo, &copy);
     queue->accept.ballot = hybrid_stamp(&dynamo->clock, dynamo->env);
     read_start(dynamo,
                &(struct read_request){*asked, WIRE_PREPARE, DYNAMO_MAJORITY, queue->accept.ballot,
