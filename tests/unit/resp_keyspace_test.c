@@ -116,6 +116,18 @@ TEST(deleted_and_expired_keys_are_not_seen_and_siblings_count_once)
     check_scan(cluster, 3, KEYS - 2);
 }
 
+TEST(a_count_takes_few_round_trips_however_many_arcs_it_must_list)
+{
+    struct sim_cluster *cluster = start_loaded(5);
+    for (int n = 0; n < KEYS; n += 5) {
+        CHECK_TEXT(sim_call(cluster, 1, "EXPIRE k%d 900", n), "1");
+    }
+    sim_cluster_delay(cluster, 20 * MILLISECOND);
+    int64_t began_ns = sim_now_ns(cluster->world);
+    CHECK_TEXT(sim_call(cluster, 1, "DBSIZE"), text_of("%d", KEYS));
+    CHECK(sim_now_ns(cluster->world) - began_ns < 200 * MILLISECOND);
+}
+
 TEST(a_scan_is_whole_without_one_replica_and_refused_without_two)
 {
     struct sim_cluster *cluster = start_loaded(5);

@@ -6,6 +6,9 @@
 #include "node/dynamo/replica/replica.h"
 #include "node/dynamo/replica/walk.h"
 
+/* Roughly what it costs to list one key. */
+#define LISTING_NS (2 * MICROSECOND)
+
 /* What the in-sync replicas of one arc said of it. */
 struct arc_count {
     uint64_t digest;
@@ -29,6 +32,7 @@ struct scan {
     uint64_t count;
     struct store_total total;
     struct arc_count *arc_counts;
+    int64_t counts_asked_ns;
     /* Of the ring that this round asked by. A round in which any node reads by another is repeated.
      */
     uint64_t serial;
@@ -83,6 +87,7 @@ static void ask_for_counts(struct dynamo *dynamo, struct scan *scan)
 {
     free(scan->arc_counts);
     scan->arc_counts = memory_zeroed(ring_arc_count(dynamo->read_ring), sizeof *scan->arc_counts);
+    scan->counts_asked_ns = env_now_ns(dynamo->env);
     prepare(dynamo, scan, WIRE_COUNT);
     gather_ask(&scan->gather, ring_members(dynamo->read_ring), DYNAMO_DEADLINE_NS);
 }
@@ -165,18 +170,30 @@ static bool on_answer(struct dynamo *dynamo, void *owner, struct dynamo_message 
                                       : take_listing(scan, message);
 }
 
+/* The others must be listed. Each range of them costs a round trip, so two become one if the keys
+ * between them take less time than that. */
 static void add_up_agreed_arcs(struct dynamo *dynamo, struct scan *scan)
 {
+    int64_t round_ns = env_now_ns(dynamo->env) - scan->counts_asked_ns;
+    uint64_t between_max = (uint64_t)MIN(round_ns / LISTING_NS, WALK_STEP_ENTRIES);
+    uint64_t between = 0;
     for (size_t index = 0; index < ring_arc_count(dynamo->read_ring); index++) {
         const struct arc_count *counted = &scan->arc_counts[index];
         struct ring_arc arc = ring_arc(dynamo->read_ring, index);
         if (counted->voices >= read_quorum(dynamo) && !counted->disputed) {
             REQUIRE(counted->voices <= ring_replica_count(dynamo->read_ring));
-            scan->count += counted->live;
-        } else {
-            range_list_add(&scan->ranges, (struct store_range){arc.first, arc.last});
+            between += counted->live;
+            continue;
         }
+        if (scan->ranges.count > 0 && between <= between_max) {
+            scan->ranges.items[scan->ranges.count - 1].last = arc.last;
+        } else {
+            scan->count += between;
+            ARRAY_PUSH(&scan->ranges, (struct store_range){arc.first, arc.last});
+        }
+        between = 0;
     }
+    scan->count += between;
 }
 
 /* The fewest in-sync replicas that answered for any arc of the page. */
