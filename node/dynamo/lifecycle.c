@@ -274,6 +274,7 @@ struct dynamo_status dynamo_status(const struct dynamo *dynamo)
     int64_t handoff_ns = MIN(peer_queue_oldest_ns(hints_queue(dynamo)), cleanup_oldest_ns(dynamo));
     int64_t repair_ns = peer_queue_oldest_ns(anti_entropy_queue(dynamo));
     int64_t write_ns = MIN(writes_oldest_ns(dynamo), store_failed_ns(dynamo->store));
+    write_ns = MIN(write_ns, forwards_oldest_write_ns(dynamo));
     return (struct dynamo_status){
         .keys = keys.marked[RECORD_MARK_LIVE] - cleanup_live_count(dynamo),
         .tombstones = keys.entries - keys.marked[RECORD_MARK_LIVE],

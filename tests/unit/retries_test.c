@@ -37,6 +37,20 @@ static void delete_what_is_read(struct sim_cluster *cluster, node_id via)
     CHECK_TEXT(sim_call(cluster, via, "DDEL cart %s", context), "OK");
 }
 
+TEST(a_write_that_may_yet_be_sent_again_counts_as_on_its_way)
+{
+    struct sim_cluster *cluster = sim_cluster_start(5);
+    node_id origin = sim_cluster_stranger(cluster, "cart", NODE_NONE);
+    sim_cluster_lose(cluster, WIRE_FORWARD, 1);
+    struct sim_client *client = connect_to(cluster, origin);
+    sim_send(client, "DPUT cart %s a", "");
+    sim_run_for(cluster->world, 500 * MICROSECOND);
+    CHECK(sim_cluster_report(cluster, origin).store.oldest_write_ns < sim_now_ns(cluster->world));
+    CHECK_TEXT(sim_reply(cluster, client), "OK");
+    CHECK_EQUAL(sim_cluster_report(cluster, origin).store.oldest_write_ns, NEVER);
+    sim_client_close(client);
+}
+
 TEST(a_copy_asleep_in_a_replica_stays_dead_however_many_retries_follow)
 {
     struct sim_cluster *cluster = sim_cluster_start(5);

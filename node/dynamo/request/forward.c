@@ -15,7 +15,8 @@ enum {
 };
 
 struct forwards {
-    struct table in_hand; /* by name */
+    TAILQ_HEAD(, forward) under_way; /* oldest first */
+    struct table in_hand;            /* by name */
 };
 
 static struct forward *forward_of(struct task *task)
@@ -295,6 +296,7 @@ static void on_peers_changed(struct dynamo *dynamo, struct task *task,
 
 static void discard(struct dynamo *dynamo, struct task *task)
 {
+    TAILQ_REMOVE(&dynamo->forwards->under_way, forward_of(task), link);
     attempts_end(dynamo, &forward_of(task)->entry);
     buffer_free(&forward_of(task)->body);
     free(forward_of(task));
@@ -311,7 +313,19 @@ void *forward_begin(struct dynamo *dynamo, enum wire_type type, const struct key
     forward->asked = *asked;
     forward->generation = dynamo->generation;
     forward->entry.sequence = forward->task.number;
+    TAILQ_INSERT_TAIL(&dynamo->forwards->under_way, forward, link);
     return forward;
+}
+
+int64_t forwards_oldest_write_ns(const struct dynamo *dynamo)
+{
+    const struct forward *forward;
+    TAILQ_FOREACH (forward, &dynamo->forwards->under_way, link) {
+        if (forward->type == WIRE_FORWARD) {
+            return forward->asked.deadline_ns - DYNAMO_DEADLINE_NS;
+        }
+    }
+    return NEVER;
 }
 
 /* The coordinator. */
@@ -437,6 +451,7 @@ void forward_receive_inquiry(struct dynamo *dynamo, struct dynamo_message *messa
 void forwards_create(struct dynamo *dynamo)
 {
     dynamo->forwards = memory_zeroed(1, sizeof *dynamo->forwards);
+    TAILQ_INIT(&dynamo->forwards->under_way);
 }
 
 void forwards_destroy(struct dynamo *dynamo)

@@ -27,6 +27,7 @@ struct forward {
     node_id coordinator; /* before the first attempt, the one to prefer */
 
     /* The rest is private. */
+    TAILQ_ENTRY(forward) link;
     uint64_t generation;
     struct attempt_entry entry;
     unsigned attempts;
@@ -45,6 +46,8 @@ void forward_send(struct dynamo *dynamo, struct forward *forward);
 /* Frees the owner, and answers the client. */
 void forward_end(struct dynamo *dynamo, struct forward *forward,
                  const struct dynamo_result *result);
+/* When the oldest DPUT began that may yet be sent again, or NEVER. */
+int64_t forwards_oldest_write_ns(const struct dynamo *dynamo);
 
 /* At the coordinator. */
 
