@@ -334,6 +334,12 @@ static void judge(struct election *election, node_id peer, int64_t now_ns)
     }
     enum verdict earlier = link->verdict;
     bool was_unhealthy = earlier >= UNHEALTHY;
+    /* A moment's outage can take all of a routine burst. Like a heartbeat, it only raises doubt. */
+    if (burst.size == ROUTINE_ECHOES && burst.prompt < burst.size && !was_unhealthy &&
+        fitness->watch == WATCH_DOUBTED) {
+        doubt(link, SHORT_ECHOES);
+        return;
+    }
     if (burst.answered == 0) {
         find_silent(election, peer);
     }

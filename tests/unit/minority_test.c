@@ -184,6 +184,34 @@ TEST(a_leader_with_no_link_to_spare_finds_a_lossy_one_in_time)
     }
 }
 
+static bool lose_first_echoes(struct sim_cluster *cluster, node_id from, node_id to,
+                              struct slice message)
+{
+    int64_t *first_ns = cluster->filter_state;
+    if (from != 5 || to != 3 || message.data[0] != ELECTION_ECHO) {
+        return true;
+    }
+    *first_ns = MIN(*first_ns, sim_now_ns(cluster->world));
+    return sim_now_ns(cluster->world) > *first_ns + 20 * MILLISECOND;
+}
+
+TEST(a_leader_with_no_link_to_spare_outlasts_a_short_outage)
+{
+    struct sim_cluster *cluster = referee_start(5, 1);
+    apply(cluster, (struct link_rule){.kind = LINK_CUT}, node_set_of(5), node_set_range(1, 2),
+          true);
+    apply(cluster, delaying(100 * MILLISECOND), node_set_of(5), node_set_range(3, 4), true);
+    sim_run_for(cluster->world, CALM_NS);
+    uint64_t epoch = referee_epoch(cluster);
+    int64_t first_ns = NEVER;
+    cluster->filter = lose_first_echoes;
+    cluster->filter_state = &first_ns;
+    sim_run_for(cluster->world, CALM_NS);
+    cluster->filter = NULL;
+    CHECK(first_ns != NEVER);
+    CHECK_EQUAL(referee_epoch(cluster), epoch);
+}
+
 TEST(one_lucky_test_does_not_make_a_lossy_link_healthy)
 {
     struct sim_cluster *cluster = referee_start(3, 1);
