@@ -189,7 +189,10 @@ static bool pass_only_rounds(struct sim_cluster *cluster, node_id from, node_id 
             type == WIRE_STORED || type == WIRE_WRITTEN);
 }
 
-TEST(a_proposer_that_is_wiped_while_stamps_only_count_uses_no_ballot_twice)
+/* The batch decides how far the lost proposal's stamp is above its ballot. */
+static const char *const lost_batches[] = {"1", "2", "3"};
+
+TEST_EACH(a_proposer_that_is_wiped_while_stamps_only_count_undoes_no_answer, lost_batches)
 {
     struct cluster_config config = cluster_config_default(7);
     config.replicas = 5;
@@ -204,8 +207,12 @@ TEST(a_proposer_that_is_wiped_while_stamps_only_count_uses_no_ballot_twice)
     struct loss loss = {WIRE_ACCEPT, replicas[0], replicas[4], 0};
     cluster->filter = pass_only_rounds;
     cluster->filter_state = &loss;
-    struct sim_client *client = connect_to(cluster, first);
-    sim_send(client, "APPEND k unanswered");
+    sim_pause(cluster->world, replicas[0]);
+    for (long i = strtol(test_variant(), NULL, 10); i > 0; i--) {
+        sim_send(connect_to(cluster, first), "APPEND k unanswered");
+    }
+    sim_run_for(cluster->world, 500 * MICROSECOND);
+    sim_resume(cluster->world, replicas[0]);
     SIM_AWAIT(cluster, SECOND, loss.count > 0)
     sim_kill(cluster->world, first, false);
     sim_run_for(cluster->world, 10 * MILLISECOND);
@@ -218,7 +225,6 @@ TEST(a_proposer_that_is_wiped_while_stamps_only_count_uses_no_ballot_twice)
     sim_resume(cluster->world, replicas[4]);
     sim_cluster_settle(cluster);
     CHECK_TEXT(sim_call(cluster, replicas[4], "GET k"), "-answered");
-    sim_client_close(client);
 }
 
 TEST(the_ack_of_a_replica_that_has_since_lost_its_disk_does_not_count)

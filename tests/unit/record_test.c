@@ -332,6 +332,26 @@ TEST(a_higher_ballot_undoes_a_proposal_whatever_it_had_superseded)
     }
 }
 
+TEST(of_two_results_with_one_stamp_that_of_the_higher_ballot_stays)
+{
+    for (int deletes = 0; deletes < 2; deletes++) {
+        struct copy copies[3] = {0};
+        set(&copies[0], stamp_of(1, 2), "base");
+        copies[1] = propose(&copies[0], 10, "lost");
+        view(&copies[0]);
+        left.promised = left.accepted.ballot = stamp_of(10, 2);
+        left.latest = stamp_of(11, 1);
+        record_supersede(&left, 0, 1, NULL);
+        if (!deletes) {
+            record_add_result(&left, slice_of_text("answered"), 0);
+        }
+        store(&copies[2], &left);
+        merge_into(&copies[1], &copies[2]);
+        CHECK_TEXT(values(&copies[1]), deletes ? "" : "answered");
+        free_copies(copies, 3);
+    }
+}
+
 TEST(no_set_falls_between_a_command_and_the_version_that_it_read)
 {
     struct copy copies[2] = {0};

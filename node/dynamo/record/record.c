@@ -208,6 +208,17 @@ static struct version join_copies(const struct version *a, const struct version 
     return joined;
 }
 
+/* Whether a version is the result of a proposal that has lost. A proposer that restarted may have
+ * given two results one stamp. So even under the same stamp the winner's copy is the one to keep,
+ * unless this one has had a new deadline since. */
+static bool is_undone(const struct version *version, const struct proposal *own,
+                      const struct proposal *winner)
+{
+    return version_is_result(version, own) &&
+           (own->result != winner->result ||
+            (own->ballot < winner->ballot && version->expiry_stamp <= own->result));
+}
+
 /* Leaves in `kept` what outlives the merge of a version of `own`, whose id `twin` has in `other`.
  * A dot that the other side has seen and no longer holds was replaced there. */
 static bool survives(struct version *kept, const struct record *out, const struct record *own,
@@ -221,8 +232,7 @@ static bool survives(struct version *kept, const struct record *out, const struc
     bool is_shared = twin != NULL && dot_compare(version->dot, twin->dot) == 0;
     /* A result goes with its proposal. But of a write that was stamped or sent again, this may be
      * the only copy that lives, so just the deadline goes. */
-    if (own->accepted.result != out->accepted.result &&
-        version_is_result(version, &own->accepted)) {
+    if (is_undone(version, &own->accepted, &out->accepted)) {
         if (twin == NULL || (is_shared && version->stamp == twin->stamp)) {
             return false;
         }
