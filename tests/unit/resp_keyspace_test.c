@@ -128,6 +128,21 @@ TEST(a_count_takes_few_round_trips_however_many_arcs_it_must_list)
     CHECK(sim_now_ns(cluster->world) - began_ns < 200 * MILLISECOND);
 }
 
+TEST(a_count_is_right_when_its_ranges_fill_many_pages)
+{
+    static const int gaps[] = {3, 30};
+    for (size_t i = 0; i < COUNT_OF(gaps); i++) {
+        struct sim_cluster *cluster = sim_cluster_start(5);
+        load(cluster, 1, 12000);
+        for (int n = 0; n < 3000; n += gaps[i]) {
+            CHECK_TEXT(sim_call(cluster, 1, "EXPIRE k%d 900", n), "1");
+        }
+        CHECK_TEXT(sim_call(cluster, 1, "DBSIZE"), "12000");
+        sim_kill(cluster->world, 2, false);
+        CHECK_TEXT(sim_call(cluster, 1, "DBSIZE"), "12000");
+    }
+}
+
 TEST(a_scan_is_whole_without_one_replica_and_refused_without_two)
 {
     struct sim_cluster *cluster = start_loaded(5);

@@ -6,8 +6,9 @@
 #include "node/dynamo/replica/replica.h"
 #include "node/dynamo/replica/walk.h"
 
-/* Roughly what it costs to list one key. */
-#define LISTING_NS (2 * MICROSECOND)
+enum {
+    PAGE_RANGES_MAX = 256
+};
 
 /* What the in-sync replicas of one arc said of it. */
 struct arc_count {
@@ -32,14 +33,13 @@ struct scan {
     uint64_t count;
     struct store_total total;
     struct arc_count *arc_counts;
-    int64_t counts_asked_ns;
     /* Of the ring that this round asked by. A round in which any node reads by another is repeated.
      */
     uint64_t serial;
     bool is_mixed;
     int64_t mixed_since_ns;
 
-    range_list ranges; /* still to list; the last is in hand */
+    range_list ranges; /* still to list, in order */
     ARRAY(struct listing) listings;
     uint64_t listed_to; /* every listing is complete up to here */
     ARRAY(struct slice) keys;
@@ -87,34 +87,40 @@ static void ask_for_counts(struct dynamo *dynamo, struct scan *scan)
 {
     free(scan->arc_counts);
     scan->arc_counts = memory_zeroed(ring_arc_count(dynamo->read_ring), sizeof *scan->arc_counts);
-    scan->counts_asked_ns = env_now_ns(dynamo->env);
     prepare(dynamo, scan, WIRE_COUNT);
     gather_ask(&scan->gather, ring_members(dynamo->read_ring), DYNAMO_DEADLINE_NS);
 }
 
-static void ask_for_page(struct dynamo *dynamo, struct scan *scan)
+static void add_replicas(struct node_set *replicas, const struct ring *ring,
+                         struct store_range range)
 {
-    struct store_range range = scan->ranges.items[scan->ranges.count - 1];
-    const struct node_set *members = ring_members(dynamo->read_ring);
-    struct node_set replicas = {0};
-    size_t last_arc = ring_arc_index(dynamo->read_ring, range.last);
-    for (size_t arc = ring_arc_index(dynamo->read_ring, range.first);
-         arc <= last_arc && !node_set_equal(&replicas, members); arc++) {
-        for (unsigned i = 0; i < ring_replica_count(dynamo->read_ring); i++) {
-            node_set_add(&replicas, ring_arc(dynamo->read_ring, arc).replicas[i]);
+    size_t last_arc = ring_arc_index(ring, range.last);
+    for (size_t arc = ring_arc_index(ring, range.first);
+         arc <= last_arc && !node_set_equal(replicas, ring_members(ring)); arc++) {
+        for (unsigned i = 0; i < ring_replica_count(ring); i++) {
+            node_set_add(replicas, ring_arc(ring, arc).replicas[i]);
         }
     }
+}
+
+static void ask_for_page(struct dynamo *dynamo, struct scan *scan)
+{
+    const struct node_set *members = ring_members(dynamo->read_ring);
     /* The page ends where the first node runs out, so each is asked for a little over its part. */
-    REQUIRE(!node_set_is_empty(&replicas));
     uint64_t part = scan->wanted * ring_replica_count(dynamo->read_ring) / node_set_count(members);
     uint64_t limit = scan->wanted > 0 ? part + part / 4 + 2 : WALK_STEP_ENTRIES;
 
     drop_listings(scan);
-    scan->listed_to = range.last;
     struct buffer *out = prepare(dynamo, scan, WIRE_LIST);
-    wire_put_range(out, range);
     codec_put_varint(out, MIN(limit, WALK_STEP_ENTRIES));
     codec_put_bytes(out, scan->pattern);
+    struct node_set replicas = {0};
+    for (size_t i = 0; i < MIN(scan->ranges.count, PAGE_RANGES_MAX); i++) {
+        wire_put_range(out, scan->ranges.items[i]);
+        add_replicas(&replicas, dynamo->read_ring, scan->ranges.items[i]);
+        scan->listed_to = scan->ranges.items[i].last;
+    }
+    REQUIRE(!node_set_is_empty(&replicas));
     gather_ask(&scan->gather, &replicas, DYNAMO_DEADLINE_NS);
 }
 
@@ -142,7 +148,7 @@ static bool take_listing(struct scan *scan, struct dynamo_message *message)
 {
     struct listing listing = {.from = message->from, .awaited = node_set_decode(&message->body)};
     uint64_t listed_to = codec_get_u64(&message->body);
-    if (message->body.failed || listed_to < scan->ranges.items[scan->ranges.count - 1].first) {
+    if (message->body.failed || listed_to < scan->ranges.items[0].first) {
         return false;
     }
     scan->listed_to = MIN(scan->listed_to, listed_to);
@@ -170,50 +176,43 @@ static bool on_answer(struct dynamo *dynamo, void *owner, struct dynamo_message 
                                       : take_listing(scan, message);
 }
 
-/* The others must be listed. Each range of them costs a round trip, so two become one if the keys
- * between them take less time than that. */
 static void add_up_agreed_arcs(struct dynamo *dynamo, struct scan *scan)
 {
-    int64_t round_ns = env_now_ns(dynamo->env) - scan->counts_asked_ns;
-    uint64_t between_max = (uint64_t)MIN(round_ns / LISTING_NS, WALK_STEP_ENTRIES);
-    uint64_t between = 0;
     for (size_t index = 0; index < ring_arc_count(dynamo->read_ring); index++) {
         const struct arc_count *counted = &scan->arc_counts[index];
         struct ring_arc arc = ring_arc(dynamo->read_ring, index);
         if (counted->voices >= read_quorum(dynamo) && !counted->disputed) {
             REQUIRE(counted->voices <= ring_replica_count(dynamo->read_ring));
-            between += counted->live;
-            continue;
-        }
-        if (scan->ranges.count > 0 && between <= between_max) {
-            scan->ranges.items[scan->ranges.count - 1].last = arc.last;
+            scan->count += counted->live;
         } else {
-            scan->count += between;
-            ARRAY_PUSH(&scan->ranges, (struct store_range){arc.first, arc.last});
+            range_list_add(&scan->ranges, (struct store_range){arc.first, arc.last});
         }
-        between = 0;
     }
-    scan->count += between;
 }
 
 /* The fewest in-sync replicas that answered for any arc of the page. */
-static unsigned weakest_quorum(const struct dynamo *dynamo, const struct scan *scan, uint64_t first)
+static unsigned weakest_quorum(const struct ring *ring, const struct scan *scan)
 {
     const struct listing *by_node[NODE_ID_MAX + 1] = {0};
     for (size_t i = 0; i < scan->listings.count; i++) {
         by_node[scan->listings.items[i].from] = &scan->listings.items[i];
     }
-    unsigned weakest = ring_replica_count(dynamo->read_ring);
-    size_t last_arc = ring_arc_index(dynamo->read_ring, scan->listed_to);
-    for (size_t arc = ring_arc_index(dynamo->read_ring, first); arc <= last_arc; arc++) {
-        const node_id *replicas = ring_arc(dynamo->read_ring, arc).replicas;
-        unsigned in_sync = 0;
-        for (unsigned i = 0; i < ring_replica_count(dynamo->read_ring); i++) {
-            const struct listing *listing = by_node[replicas[i]];
-            in_sync += listing != NULL &&
-                       replicas_are_in_sync(dynamo->read_ring, replicas, &listing->awaited);
+    unsigned weakest = ring_replica_count(ring);
+    ARRAY_FOREACH (range, &scan->ranges) {
+        if (range->first > scan->listed_to) {
+            break;
         }
-        weakest = MIN(weakest, in_sync);
+        size_t last_arc = ring_arc_index(ring, MIN(range->last, scan->listed_to));
+        for (size_t arc = ring_arc_index(ring, range->first); arc <= last_arc; arc++) {
+            const node_id *replicas = ring_arc(ring, arc).replicas;
+            unsigned in_sync = 0;
+            for (unsigned i = 0; i < ring_replica_count(ring); i++) {
+                const struct listing *listing = by_node[replicas[i]];
+                in_sync +=
+                    listing != NULL && replicas_are_in_sync(ring, replicas, &listing->awaited);
+            }
+            weakest = MIN(weakest, in_sync);
+        }
     }
     return weakest;
 }
@@ -279,8 +278,7 @@ static void count_page(struct dynamo *dynamo, struct scan *scan)
 
 static bool take_page(struct dynamo *dynamo, struct scan *scan, struct error *error)
 {
-    struct store_range *range = &scan->ranges.items[scan->ranges.count - 1];
-    unsigned weakest = weakest_quorum(dynamo, scan, range->first);
+    unsigned weakest = weakest_quorum(dynamo->read_ring, scan);
     if (weakest < read_quorum(dynamo)) {
         dynamo->counters.unavailable++;
         return error_set(error,
@@ -288,10 +286,13 @@ static bool take_page(struct dynamo *dynamo, struct scan *scan, struct error *er
                          "of the %u in-sync replicas it needs",
                          weakest, read_quorum(dynamo));
     }
-    REQUIRE(scan->listed_to >= range->first && scan->listed_to <= range->last);
+    REQUIRE(scan->listed_to >= scan->ranges.items[0].first);
     count_page(dynamo, scan);
-    scan->ranges.count -= scan->listed_to == range->last;
-    range->first = scan->listed_to + 1;
+    size_t done = SORTED_COUNT(&scan->ranges, item->last <= scan->listed_to);
+    ARRAY_DROP(&scan->ranges, done);
+    if (scan->ranges.count > 0) {
+        scan->ranges.items[0].first = MAX(scan->ranges.items[0].first, scan->listed_to + 1);
+    }
     return true;
 }
 
@@ -413,15 +414,20 @@ static void list_without_values(void *context, const struct store_entry *entry)
 
 void scan_receive_list(struct dynamo *dynamo, struct dynamo_message *message)
 {
-    struct store_range range = wire_get_range(&message->body);
-    size_t limit = codec_get_bounded(&message->body, WALK_STEP_ENTRIES);
-    struct slice pattern = codec_get_bytes(&message->body);
-    if (!codec_finished(&message->body) || pattern.size > DYNAMO_KEY_BYTES_MAX) {
+    struct reader *in = &message->body;
+    size_t limit = codec_get_bounded(in, WALK_STEP_ENTRIES);
+    struct slice pattern = codec_get_bytes(in);
+    struct store_range range = wire_get_range(in);
+    if (in->failed || pattern.size > DYNAMO_KEY_BYTES_MAX) {
         return;
     }
     struct page page = {dynamo, glob_create(pattern),
                         .walk = {STORE_KEYS, 0, list_without_values, &page, limit, &page.entries}};
     bool finished = walk_step(dynamo->store, &page.walk, &range);
+    while (finished && in->rest.size > 0 && !in->failed && !walk_is_spent(&page.walk)) {
+        range = wire_get_range(in);
+        finished = walk_step(dynamo->store, &page.walk, &range);
+    }
     free(page.pattern);
     struct buffer *out = wire_begin(dynamo, WIRE_ANSWER, message->number);
     codec_put_varint(out, plan_read_serial(dynamo->plan));
