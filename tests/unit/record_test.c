@@ -352,6 +352,32 @@ TEST(of_two_results_with_one_stamp_that_of_the_higher_ballot_stays)
     }
 }
 
+TEST(a_write_that_is_stamped_again_outlives_the_proposal_that_gave_it_a_deadline)
+{
+    for (int changes = 0; changes < 2; changes++) {
+        struct copy copies[3] = {0};
+        struct version put = version_of(2, 1, "put");
+        write_over(&copies[0], NULL, put, 1);
+        view(&copies[0]);
+        left.promised = left.accepted.ballot = stamp_of(10, 1);
+        left.latest = stamp_of(11, 1);
+        record_set_expiry(&left, 0, 1000);
+        record_supersede(&left, 0, 1, record_top(&left, 0));
+        store(&copies[0], &left);
+        merge_into(&copies[1], &copies[0]);
+        set(&copies[1], stamp_of(5, 2), "set");
+        CHECK_TEXT(values(&copies[1]), "set");
+        copies[2] = propose(&copies[1], 20, changes ? "result" : NULL);
+        put.attempt = 1;
+        put.dot.sequence = 2;
+        put.stamp = stamp_of(30, 9);
+        write_over(&copies[0], NULL, put, 1);
+        merge_into(&copies[0], &copies[2]);
+        CHECK_BYTES(record_top(view(&copies[0]), 0)->value, slice_of_text("put"));
+        free_copies(copies, 3);
+    }
+}
+
 TEST(no_set_falls_between_a_command_and_the_version_that_it_read)
 {
     struct copy copies[2] = {0};

@@ -210,13 +210,16 @@ static struct version join_copies(const struct version *a, const struct version 
 
 /* Whether a version is the result of a proposal that has lost. A proposer that restarted may have
  * given two results one stamp. So even under the same stamp the winner's copy is the one to keep,
- * unless this one has had a new deadline since. */
-static bool is_undone(const struct version *version, const struct proposal *own,
-                      const struct proposal *winner)
+ * unless this one has had a new deadline since, or has the value that the winner's has freed. */
+static bool is_undone(const struct version *version, const struct version *twin,
+                      const struct proposal *own, const struct proposal *winner)
 {
-    return version_is_result(version, own) &&
-           (own->result != winner->result ||
-            (own->ballot < winner->ballot && version->expiry_stamp <= own->result));
+    if (!version_is_result(version, own)) {
+        return false;
+    }
+    return own->result != winner->result ||
+           (own->ballot < winner->ballot && version->expiry_stamp <= own->result &&
+            !(twin != NULL && twin->is_freed && twin->expires_ms == version->expires_ms));
 }
 
 /* Leaves in `kept` what outlives the merge of a version of `own`, whose id `twin` has in `other`.
@@ -230,10 +233,16 @@ static bool survives(struct version *kept, const struct record *out, const struc
     }
     *kept = *version;
     bool is_shared = twin != NULL && dot_compare(version->dot, twin->dot) == 0;
+    bool is_undone_result = is_undone(version, twin, &own->accepted, &out->accepted);
     /* A result goes with its proposal. But of a write that was stamped or sent again, this may be
-     * the only copy that lives, so just the deadline goes. */
-    if (is_undone(version, &own->accepted, &out->accepted)) {
-        if (twin == NULL || (is_shared && version->stamp == twin->stamp)) {
+     * the only copy that lives, so at most the deadline goes. */
+    if (is_undone_result && twin == NULL) {
+        if (version->id.sequence == own->accepted.result ||
+            (!version_has_dot(version) && version->stamp <= out->accepted.plain_through)) {
+            return false;
+        }
+    } else if (is_undone_result) {
+        if (is_shared && version->stamp == twin->stamp) {
             return false;
         }
         kept->expires_ms = twin->expires_ms;
