@@ -406,3 +406,64 @@ TEST(promises_and_deleted_keys_are_collected_and_the_key_starts_afresh)
     CHECK_TEXT(sim_call(cluster, 3, "INCR kept"), "2");
     CHECK_TEXT(sim_call(cluster, 2, "MGET gone kept"), "[again, 2]");
 }
+
+struct pair {
+    node_id one;
+    node_id other;
+    unsigned accepts; /* how many more may pass */
+};
+
+/* Of the store's messages, passes only those of rounds and reads between two nodes. */
+static bool pass_pair(struct sim_cluster *cluster, node_id from, node_id to, struct slice message)
+{
+    struct pair *pair = cluster->filter_state;
+    uint8_t type = message.data[0];
+    if (from == to || routes_find_name(dynamo_routes, type) == NULL) {
+        return true;
+    }
+    if ((from != pair->one || to != pair->other) && (from != pair->other || to != pair->one)) {
+        return false;
+    }
+    if (type == WIRE_ACCEPT && pair->accepts > 0) {
+        pair->accepts--;
+        return true;
+    }
+    return type == WIRE_PREPARE || type == WIRE_VALUE || type == WIRE_STORED || type == WIRE_READ ||
+           type == WIRE_REPLICATE;
+}
+
+TEST(a_lost_result_that_was_given_a_deadline_is_never_read)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    const node_id *replicas = sim_cluster_replicas(cluster, "k");
+    node_id a = replicas[0];
+    node_id b = replicas[1];
+    node_id c = replicas[2];
+    CHECK_TEXT(sim_call(cluster, a, "SETNX switch on"), "1");
+    CHECK_TEXT(sim_call(cluster, a, "SET k base"), "OK");
+    sim_cluster_settle(cluster);
+    struct pair pair = {a, b, 0};
+    cluster->filter = pass_pair;
+    cluster->filter_state = &pair;
+    CHECK(strstr(sim_call(cluster, a, "APPEND k x"), "UNAVAILABLE") != NULL);
+    sim_run_for(cluster->world, 3 * SECOND);
+    pair = (struct pair){c, b, 0};
+    CHECK(strstr(sim_call(cluster, c, "SETNX k no"), "UNAVAILABLE") != NULL);
+    sim_run_for(cluster->world, 3 * SECOND);
+    pair = (struct pair){a, b, 1};
+    CHECK(strstr(sim_call(cluster, a, "EXPIRE k 1000"), "UNAVAILABLE") != NULL);
+    sim_run_for(cluster->world, 3 * SECOND);
+    pair = (struct pair){b, c, 100};
+    CHECK_TEXT(sim_call(cluster, b, "SETNX k no"), "0");
+    CHECK_TEXT(sim_call(cluster, b, "GET k"), "base");
+    pair.accepts = 0;
+    struct sim_client *client = connect_to(cluster, b);
+    sim_send(client, "APPEND k y");
+    SIM_AWAIT(cluster, SECOND, strstr(sim_call(cluster, b, "PEEK k"), "basey") != NULL)
+    pair = (struct pair){a, c, 100};
+    CHECK_TEXT(sim_call(cluster, a, "GET k"), "base");
+    cluster->filter = NULL;
+    CHECK_TEXT(sim_reply(cluster, client), "5");
+    CHECK_TEXT(sim_call(cluster, a, "GET k"), "basey");
+    sim_client_close(client);
+}

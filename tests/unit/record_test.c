@@ -298,6 +298,10 @@ TEST(sets_give_the_same_bytes_in_any_order_of_arrival)
     CHECK(quick > 100 * SETS);
 }
 
+enum {
+    NOW_MS = 2 /* past the deadline with which a command ends a DPUT */
+};
+
 /* What a proposer sends, having read `base`. With no value it changes nothing. */
 static struct copy propose(const struct copy *base, uint64_t time, const char *value)
 {
@@ -306,9 +310,33 @@ static struct copy propose(const struct copy *base, uint64_t time, const char *v
     left.promised = left.accepted.ballot = left.latest = stamp_of(time, 1);
     if (value != NULL) {
         left.latest = stamp_of(time + 1, 1);
-        record_supersede(&left, 0, 1, NULL);
+        record_supersede(&left, NOW_MS, 1, NULL);
         record_add_result(&left, slice_of_text(value), 0);
     }
+    store(&proposal, &left);
+    return proposal;
+}
+
+static struct copy propose_deadline(const struct copy *base, uint64_t time, int64_t expires_ms)
+{
+    struct copy proposal = {0};
+    view(base);
+    left.promised = left.accepted.ballot = stamp_of(time, 1);
+    left.latest = stamp_of(time + 1, 1);
+    const struct version *top = record_top(&left, NOW_MS);
+    record_set_expiry(&left, NOW_MS, expires_ms);
+    record_supersede(&left, NOW_MS, 1, top);
+    store(&proposal, &left);
+    return proposal;
+}
+
+static struct copy propose_delete(const struct copy *base, uint64_t time)
+{
+    struct copy proposal = {0};
+    view(base);
+    left.promised = left.accepted.ballot = stamp_of(time, 1);
+    left.latest = stamp_of(time + 1, 1);
+    record_supersede(&left, NOW_MS, 1, NULL);
     store(&proposal, &left);
     return proposal;
 }
@@ -352,29 +380,209 @@ TEST(of_two_results_with_one_stamp_that_of_the_higher_ballot_stays)
     }
 }
 
-TEST(a_write_that_is_stamped_again_outlives_the_proposal_that_gave_it_a_deadline)
+TEST(a_result_stays_undone_though_another_lost_proposal_gave_it_a_deadline)
 {
-    for (int changes = 0; changes < 2; changes++) {
+    struct copy copies[5] = {0};
+    set(&copies[0], stamp_of(1, 2), "base");
+    copies[1] = propose(&copies[0], 10, "lost");
+    copies[2] = propose(&copies[0], 20, NULL);
+    copies[3] = propose_deadline(&copies[1], 30, 1000);
+    merge_into(&copies[1], &copies[2]);
+    copies[4] = propose(&copies[1], 40, NULL);
+    merge_into(&copies[3], &copies[4]);
+    CHECK_TEXT(values(&copies[3]), "base");
+    free_copies(copies, 5);
+}
+
+TEST(a_dput_outlives_a_lost_command_though_another_built_on_it)
+{
+    for (int gives_deadline = 0; gives_deadline < 2; gives_deadline++) {
+        struct copy copies[4] = {0};
+        write_over(&copies[0], NULL, version_of(2, 1, "put"), 1);
+        copies[1] = propose(&copies[0], 10, "lost");
+        copies[2] = gives_deadline ? propose_deadline(&copies[1], 30, 1000)
+                                   : propose(&copies[1], 30, "lost too");
+        copies[3] = propose(&copies[0], 40, NULL);
+        merge_into(&copies[2], &copies[3]);
+        const struct version *top = record_top(view(&copies[2]), NOW_MS);
+        CHECK(top != NULL && top->expires_ms == 0);
+        CHECK_BYTES(top->value, slice_of_text("put"));
+        free_copies(copies, 4);
+    }
+}
+
+TEST(a_write_that_is_sent_or_stamped_again_keeps_nothing_of_a_proposal_that_lost)
+{
+    for (int variant = 0; variant < 8; variant++) {
+        bool lost_only_a_deadline = variant & 1;
+        bool is_restamped_where_it_lost = variant & 2;
+        bool winner_changes = variant & 4;
         struct copy copies[3] = {0};
         struct version put = version_of(2, 1, "put");
-        write_over(&copies[0], NULL, put, 1);
-        view(&copies[0]);
-        left.promised = left.accepted.ballot = stamp_of(10, 1);
-        left.latest = stamp_of(11, 1);
-        record_set_expiry(&left, 0, 1000);
-        record_supersede(&left, 0, 1, record_top(&left, 0));
-        store(&copies[0], &left);
-        merge_into(&copies[1], &copies[0]);
+        write_over(&copies[1], NULL, put, 1);
+        copies[0] = lost_only_a_deadline ? propose_deadline(&copies[1], 10, 1000)
+                                         : propose(&copies[1], 10, "lost");
         set(&copies[1], stamp_of(5, 2), "set");
-        CHECK_TEXT(values(&copies[1]), "set");
-        copies[2] = propose(&copies[1], 20, changes ? "result" : NULL);
-        put.attempt = 1;
-        put.dot.sequence = 2;
-        put.stamp = stamp_of(30, 9);
+        copies[2] = propose(&copies[1], 20, winner_changes ? "result" : NULL);
+        put.attempt = VERSION_ATTEMPT_MOVED + 1;
+        put.dot = (struct dot){1, 1};
+        put.stamp = is_restamped_where_it_lost ? stamp_of(30, 9) : put.stamp;
         write_over(&copies[0], NULL, put, 1);
         merge_into(&copies[0], &copies[2]);
-        CHECK_BYTES(record_top(view(&copies[0]), 0)->value, slice_of_text("put"));
+        if (!is_restamped_where_it_lost) {
+            put.attempt++;
+            put.dot = (struct dot){3, 1};
+            put.stamp = stamp_of(30, 9);
+            write_over(&copies[2], NULL, put, 1);
+        }
+        merge_into(&copies[2], &copies[0]);
+        const struct version *top = record_top(view(&copies[2]), 0);
+        CHECK_BYTES(top->value, slice_of_text("put"));
+        CHECK_EQUAL(top->expires_ms, 0);
         free_copies(copies, 3);
+    }
+}
+
+TEST(a_value_that_only_the_higher_ballots_replica_has_freed_comes_back)
+{
+    struct copy copies[3] = {0};
+    set(&copies[0], stamp_of(1, 2), "base");
+    copies[1] = propose_deadline(&copies[0], 10, 1000);
+    copies[2] = propose(&copies[1], 20, NULL);
+    view(&copies[2]);
+    CHECK(record_free_values(&left, 2000));
+    store(&copies[2], &left);
+    merge_into(&copies[2], &copies[1]);
+    CHECK_TEXT(values(&copies[2]), "base");
+    free_copies(copies, 3);
+}
+
+TEST(a_freed_result_does_not_take_the_value_of_a_lost_one_with_its_stamp)
+{
+    struct copy copies[3] = {0};
+    set(&copies[0], stamp_of(1, 2), "base");
+    copies[1] = propose(&copies[0], 10, "lost");
+    view(&copies[0]);
+    left.promised = left.accepted.ballot = stamp_of(10, 2);
+    left.latest = stamp_of(11, 1);
+    record_supersede(&left, 0, 1, NULL);
+    record_add_result(&left, slice_of_text("answered"), 1000);
+    CHECK(record_free_values(&left, 2000));
+    store(&copies[2], &left);
+    merge_into(&copies[1], &copies[2]);
+    CHECK(record_top(view(&copies[1]), 0) == NULL);
+    free_copies(copies, 3);
+}
+
+TEST(a_higher_ballot_with_the_same_result_leaves_a_later_deadline)
+{
+    struct copy copies[2] = {0};
+    copies[0] = propose(&copies[1], 10, "result");
+    copies[1] = propose(&copies[0], 20, NULL);
+    view(&copies[0]);
+    left.latest = stamp_of(30, 2);
+    CHECK(record_set_expiry_without_proposal(&left, 0, 1000));
+    store(&copies[0], &left);
+    merge_into(&copies[1], &copies[0]);
+    CHECK_EQUAL(record_top(view(&copies[1]), 0)->expires_ms, 1000);
+    free_copies(copies, 2);
+}
+
+/* A record, beside the plain register that it must behave as. Values are named by numbers. */
+struct acceptor {
+    struct copy copy;
+    uint64_t last_write;
+    struct accepted {
+        uint64_t ballot;
+        uint64_t last_write;
+        uint64_t value; /* 0 if it was deleted */
+        int64_t expires_ms;
+    } accepted;
+};
+
+static struct accepted value_due(const struct acceptor *acceptor)
+{
+    return acceptor->last_write > acceptor->accepted.last_write
+               ? (struct accepted){.last_write = acceptor->last_write,
+                                   .value = acceptor->last_write}
+               : acceptor->accepted;
+}
+
+static void learn(struct acceptor *acceptor, const struct acceptor *other)
+{
+    merge_into(&acceptor->copy, &other->copy);
+    acceptor->last_write = MAX(acceptor->last_write, other->last_write);
+    if (other->accepted.ballot > acceptor->accepted.ballot) {
+        acceptor->accepted = other->accepted;
+    }
+    const struct version *top = record_top(view(&acceptor->copy), NOW_MS);
+    CHECK_EQUAL(top != NULL ? top->value.data[0] : 0, value_due(acceptor).value);
+    CHECK_EQUAL(top != NULL ? top->expires_ms : 0, value_due(acceptor).expires_ms);
+}
+
+/* Leaves the proposal in `sent`. Only its proposer has accepted it so far. */
+static void play_round(struct acceptor *acceptors, struct acceptor *sent, uint64_t time,
+                       struct random *random)
+{
+    size_t proposer = random_below(random, 3);
+    learn(sent, &acceptors[proposer]);
+    learn(sent, &acceptors[(proposer + 1 + random_below(random, 2)) % 3]);
+    struct accepted next = value_due(sent);
+    uint64_t command = random_below(random, 4);
+    struct copy proposal = {0};
+    if (command == 0 || (command == 1 && next.value == 0)) {
+        proposal = propose(&sent->copy, time, NULL);
+    } else {
+        learn(&acceptors[(proposer + 1 + random_below(random, 2)) % 3], sent);
+        next.expires_ms = command == 1 ? (int64_t)time : 0;
+        next.value = command == 1 ? next.value : command == 2 ? time : 0;
+        proposal = command == 1   ? propose_deadline(&sent->copy, time, next.expires_ms)
+                   : command == 2 ? propose(&sent->copy, time, (char[]){(char)time, 0})
+                                  : propose_delete(&sent->copy, time);
+        learn(&acceptors[proposer], sent);
+    }
+    buffer_free(&sent->copy.bytes);
+    sent->copy = proposal;
+    sent->accepted = next;
+    sent->accepted.ballot = time;
+    learn(&acceptors[proposer], sent);
+}
+
+TEST(whatever_rounds_are_lost_a_record_reads_as_its_highest_ballot_or_a_later_write)
+{
+    enum {
+        STEPS = 16
+    };
+    for (uint64_t seed = 1; seed <= 5000; seed++) {
+        test_note("seed %llu", (unsigned long long)seed);
+        struct random random = random_stream(seed, 0);
+        /* The three replicas, and then what was sent at each step. */
+        struct acceptor all[3 + STEPS] = {0};
+        for (size_t at = 3; at < COUNT_OF(all); at++) {
+            uint64_t time = 2 * at;
+            if (random_chance(&random, 1, 8)) {
+                set(&all[at].copy, stamp_of(time, 2), (char[]){(char)time, 0});
+                all[at].last_write = time;
+                learn(&all[random_below(&random, 3)], &all[at]);
+            } else if (random_chance(&random, 1, 8)) {
+                struct version put = version_of(2, stamp_of(time, 2), (char[]){(char)time, 0});
+                write_over(&all[at].copy, NULL, put, put.dot.sequence);
+                all[at].last_write = time;
+                /* To all: a delete would leave one that its round had missed. */
+                for (size_t replica = 0; replica < 3; replica++) {
+                    learn(&all[replica], &all[at]);
+                }
+            } else {
+                play_round(all, &all[at], time, &random);
+            }
+            while (random_chance(&random, 1, 2)) {
+                size_t from = random_below(&random, at + 1);
+                learn(&all[random_below(&random, 3)], &all[from]);
+            }
+        }
+        for (size_t at = 0; at < COUNT_OF(all); at++) {
+            free_copies(&all[at].copy, 1);
+        }
     }
 }
 

@@ -19,6 +19,12 @@ void record_supersede(struct record *record, int64_t wall_ms, uint64_t least_sta
         stamp = MAX(stamp, record->deletes_before.items[i].stamp + 1);
     }
     REQUIRE(stamp > 0);
+    /* The change that this one builds on may yet be undone with it, and so must its deadlines. */
+    ARRAY_FOREACH (version, &record->versions) {
+        if (!version->plain && version_is_result(version, accepted)) {
+            version->expiry_stamp = record->latest;
+        }
+    }
     accepted->result = record->latest;
     accepted->value = kept != NULL ? kept->id : (struct dot){0};
     accepted->plain_through = stamp;

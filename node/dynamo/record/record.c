@@ -237,10 +237,11 @@ static bool survives(struct version *kept, const struct record *out, const struc
     /* A result goes with its proposal. But of a write that was stamped or sent again, this may be
      * the only copy that lives, so at most the deadline goes. */
     if (is_undone_result && twin == NULL) {
-        if (version->id.sequence == own->accepted.result ||
-            (!version_has_dot(version) && version->stamp <= out->accepted.plain_through)) {
+        if (!version_has_dot(version)) {
             return false;
         }
+        kept->expires_ms = 0;
+        kept->expiry_stamp = 0;
     } else if (is_undone_result) {
         if (is_shared && version->stamp == twin->stamp) {
             return false;
