@@ -166,6 +166,24 @@ TEST(full_disks_give_an_error_that_names_them_and_no_false_ok)
     check_held_by_replicas_alone(cluster, "k", "[spared]");
 }
 
+TEST(a_write_that_filled_the_last_disk_reaches_the_replicas_that_refused_it)
+{
+    struct sim_cluster *cluster = sim_cluster_start(3);
+    for (node_id id = 1; id <= 2; id++) {
+        sim_disk_set_capacity(cluster->world, id, sim_disk_used_bytes(cluster->world, id));
+    }
+    CHECK_CONTAINS(sim_call(cluster, 3, "SET j v"), strerror(ENOSPC));
+    sim_run_for(cluster->world, 10 * MILLISECOND);
+    sim_disk_set_capacity(cluster->world, 3, sim_disk_used_bytes(cluster->world, 3));
+    CHECK_CONTAINS(sim_call(cluster, 1, "SET k failed"), strerror(ENOSPC));
+    sim_run_for(cluster->world, 10 * MILLISECOND);
+    for (node_id id = 1; id <= 3; id++) {
+        sim_disk_set_capacity(cluster->world, id, SIM_DISK_UNLIMITED);
+    }
+    sim_cluster_settle(cluster);
+    check_held_by_replicas_alone(cluster, "k", "[failed]");
+}
+
 TEST(a_slow_disk_makes_no_second_copy_and_no_error)
 {
     struct sim_cluster *cluster = sim_cluster_start(5);

@@ -240,18 +240,19 @@ void write_receive_replicate(struct dynamo *dynamo, struct dynamo_message *messa
         return;
     }
     struct ack ack = {.failure = store_failure(dynamo->store)};
+    struct copy copy = replica_find(dynamo, key);
+    bool changed = false;
     if (ack.failure == 0) {
-        struct copy copy = replica_find(dynamo, key);
-        bool changed = false;
         if (!replica_merge(dynamo, &copy, in->rest, &news, &ack, &changed)) {
             return;
         }
         anti_entropy_took_write_from(dynamo, message->from);
-        /* Rule 7. This node may reach a replica that the sender does not. */
-        for (unsigned i = 0;
-             copy.is_replica && (changed || in->rest.size == 0) && i < news.missed.count; i++) {
-            anti_entropy_schedule(dynamo, news.missed.ids[i], env_now_ns(dynamo->env));
-        }
+    }
+    /* Rule 7. This node may reach a replica that the sender does not. And if its log has failed,
+     * that may have been on this very write, which it then holds alone. */
+    for (unsigned i = 0;
+         copy.is_replica && (changed || in->rest.size == 0) && i < news.missed.count; i++) {
+        anti_entropy_schedule(dynamo, news.missed.ids[i], env_now_ns(dynamo->env));
     }
     acks_send(dynamo, message->from, message->number, ack);
 }
