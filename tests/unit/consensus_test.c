@@ -467,3 +467,88 @@ TEST(a_lost_result_that_was_given_a_deadline_is_never_read)
     CHECK_TEXT(sim_call(cluster, a, "GET k"), "basey");
     sim_client_close(client);
 }
+
+/* Keeps a DPUT's origin waiting, and then its coordinator behind the other replicas. */
+struct stall {
+    node_id coordinator;
+    node_id origin;
+    bool holds_put;
+    bool coordinator_lags;
+};
+
+static bool stall_put(struct sim_cluster *cluster, node_id from, node_id to, struct slice message)
+{
+    struct stall *stall = cluster->filter_state;
+    uint8_t type = message.data[0];
+    if (from == to || routes_find_name(dynamo_routes, type) == NULL) {
+        return true;
+    }
+    if (type == WIRE_FORWARD && stall->coordinator == NODE_NONE) {
+        stall->coordinator = to;
+        return true;
+    }
+    if (from == stall->origin || to == stall->origin) {
+        return !stall->holds_put || (type != WIRE_FORWARD && type != WIRE_WRITTEN);
+    }
+    if (stall->coordinator_lags && to == stall->coordinator) {
+        return type == WIRE_STORED;
+    }
+    return true;
+}
+
+TEST(a_round_that_changes_nothing_does_not_revive_a_deleted_dput_that_is_sent_again)
+{
+    struct sim_cluster *cluster = sim_cluster_start(4);
+    const node_id *replicas = sim_cluster_replicas(cluster, "k");
+    CHECK_TEXT(sim_call(cluster, replicas[0], "SETNX switch on"), "1");
+    sim_cluster_settle(cluster);
+    struct stall stall = {.origin = sim_cluster_stranger(cluster, "k", NODE_NONE),
+                          .holds_put = true};
+    cluster->filter = stall_put;
+    cluster->filter_state = &stall;
+    struct sim_client *client = connect_to(cluster, stall.origin);
+    sim_send(client, "DPUT k %s deleted", "");
+    sim_run_for(cluster->world, 10 * MILLISECOND);
+    node_id a = replicas[replicas[0] == stall.coordinator];
+    CHECK_TEXT(sim_call(cluster, a, "GET k"), "deleted");
+    CHECK_TEXT(sim_call(cluster, a, "DEL k"), "1");
+    sim_run_for(cluster->world, 10 * MILLISECOND);
+    stall.coordinator_lags = true;
+    CHECK_TEXT(sim_call(cluster, a, "SET k new"), "OK");
+    CHECK_TEXT(sim_call(cluster, a, "SETNX k no"), "0");
+    stall.holds_put = false;
+    CHECK_TEXT(sim_reply(cluster, client), "OK");
+    cluster->filter = NULL;
+    sim_cluster_settle(cluster);
+    sim_client_close(client);
+    CHECK_TEXT(siblings_in(sim_call(cluster, a, "DGET k")), "[new]");
+    CHECK_TEXT(sim_call(cluster, a, "GET k"), "new");
+}
+
+static const char *const sibling_commands[] = {"GETEX k EX 1000", "APPEND k x"};
+
+TEST_EACH(a_sloppy_persist_outlives_a_command_on_another_sibling, sibling_commands)
+{
+    struct cluster_config config = cluster_config_default(4);
+    config.quorum = QUORUM_SLOPPY;
+    struct sim_cluster *cluster = sim_cluster_start_with(&config, 1);
+    const node_id *replicas = sim_cluster_replicas(cluster, "k");
+    node_id a = replicas[0];
+    node_id c = replicas[2];
+    CHECK_TEXT(sim_call(cluster, a, "DPUT k %s kept", ""), "OK");
+    CHECK_TEXT(sim_call(cluster, a, "GETEX k EX 20"), "kept");
+    sim_run_for(cluster->world, 100 * MILLISECOND);
+    struct node_set side = node_set_of(a);
+    node_set_add(&side, replicas[1]);
+    sim_cluster_partition(cluster, side);
+    sim_run_for(cluster->world, 10 * SECOND);
+    CHECK_TEXT(sim_call(cluster, c, "PERSIST k"), "1");
+    CHECK_TEXT(sim_call(cluster, a, "DPUT k %s other", ""), "OK");
+    sim_run_for(cluster->world, 30 * SECOND);
+    CHECK_TEXT(sim_call(cluster, c, "GET k"), "kept");
+    CHECK(strstr(sim_call(cluster, a, test_variant()), "UNAVAILABLE") == NULL);
+    sim_cluster_heal(cluster);
+    sim_cluster_settle(cluster);
+    CHECK_TEXT(siblings_in(sim_call(cluster, a, "DGET k")),
+               test_variant()[0] == 'A' ? "[otherx, kept]" : "[other, kept]");
+}

@@ -460,13 +460,11 @@ TEST(a_value_that_only_the_higher_ballots_replica_has_freed_comes_back)
 TEST(a_freed_result_does_not_take_the_value_of_a_lost_one_with_its_stamp)
 {
     struct copy copies[3] = {0};
-    set(&copies[0], stamp_of(1, 2), "base");
     copies[1] = propose(&copies[0], 10, "lost");
-    view(&copies[0]);
+    copies[2] = propose(&copies[0], 10, "answered");
+    view(&copies[2]);
     left.promised = left.accepted.ballot = stamp_of(10, 2);
-    left.latest = stamp_of(11, 1);
-    record_supersede(&left, 0, 1, NULL);
-    record_add_result(&left, slice_of_text("answered"), 1000);
+    left.versions.items[0].expires_ms = 1000;
     CHECK(record_free_values(&left, 2000));
     store(&copies[2], &left);
     merge_into(&copies[1], &copies[2]);

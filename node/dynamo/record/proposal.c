@@ -19,26 +19,21 @@ void record_supersede(struct record *record, int64_t wall_ms, uint64_t least_sta
         stamp = MAX(stamp, record->deletes_before.items[i].stamp + 1);
     }
     REQUIRE(stamp > 0);
-    /* The change that this one builds on may yet be undone with it, and so must its deadlines. */
+    /* A deadline long past ends just the DPUTs that were read, and goes if the proposal does. The
+     * change before may be undone with this one, which therefore takes over those that it ended. */
     ARRAY_FOREACH (version, &record->versions) {
-        if (!version->plain && version_is_result(version, accepted)) {
+        bool was_ended = version->expires_ms == 1 && version_is_result(version, accepted);
+        if (!version->plain && (was_ended || (kept == NULL && !version->is_freed))) {
+            version->expires_ms = 1;
             version->expiry_stamp = record->latest;
+            version->is_freed = true;
+            version->value.size = 0;
         }
     }
     accepted->result = record->latest;
     accepted->value = kept != NULL ? kept->id : (struct dot){0};
     accepted->plain_through = stamp;
     accepted->sloppy_through = MAX(accepted->sloppy_through, hidden_through);
-    /* A deadline long past ends just the DPUTs that were read, and goes if the proposal does. */
-    for (size_t i = 0; kept == NULL && i < record->versions.count; i++) {
-        struct version *version = &record->versions.items[i];
-        if (!version->plain && !version->is_freed) {
-            version->expires_ms = 1;
-            version->expiry_stamp = accepted->result;
-            version->is_freed = true;
-            version->value.size = 0;
-        }
-    }
     record_drop_killed(record);
 }
 

@@ -240,8 +240,10 @@ static bool survives(struct version *kept, const struct record *out, const struc
         if (!version_has_dot(version)) {
             return false;
         }
-        kept->expires_ms = 0;
-        kept->expiry_stamp = 0;
+        if (own->accepted.result != out->accepted.result) {
+            kept->expires_ms = 0;
+            kept->expiry_stamp = 0;
+        }
     } else if (is_undone_result) {
         if (is_shared && version->stamp == twin->stamp) {
             return false;
