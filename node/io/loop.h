@@ -19,7 +19,7 @@ enum loop_job {
     LOOP_WATCH,   /* something new is readable; edge-triggered, and a source's only job */
     LOOP_ACCEPT,  /* the result is a connection */
     LOOP_RECEIVE, /* the result counts bytes at `data`, and 0 ends it; some may follow a stop */
-    LOOP_HANGUP,  /* the result holds POLLRDHUP, POLLHUP or POLLERR */
+    LOOP_HANGUP,  /* the result holds POLLRDHUP, POLLHUP or POLLERR; a receive needs it to end */
     /* These report once. */
     LOOP_SEND, /* the result counts the bytes of `output` that went */
     LOOP_SYNC_FILE,
@@ -43,6 +43,7 @@ struct loop_source {
         struct {
             unsigned cancelled;
             bool is_starved; /* its receive waits for its turn at the buffers */
+            bool has_hung_up;
             TAILQ_ENTRY(loop_source) among_starved;
         } uring;
         uint32_t epoll_events;

@@ -76,7 +76,8 @@ static void prepare(struct io_uring_sqe *request, struct loop_source *source, en
         io_uring_prep_multishot_accept(request, source->fd, NULL, NULL, SOCK_CLOEXEC);
         break;
     case LOOP_RECEIVE:
-        io_uring_prep_recv_multishot(request, source->fd, NULL, 0, 0);
+        (source->uring.has_hung_up ? io_uring_prep_recv
+                                   : io_uring_prep_recv_multishot)(request, source->fd, NULL, 0, 0);
         request->flags |= IOSQE_BUFFER_SELECT;
         request->buf_group = BUFFER_GROUP;
         break;
@@ -96,6 +97,14 @@ static void end_starving(struct uring_loop *uring, struct loop_source *source)
     source->uring.is_starved = false;
 }
 
+static void cancel(struct uring_loop *uring, struct loop_source *source, enum loop_job job)
+{
+    struct io_uring_sqe *request = next_request(uring);
+    io_uring_prep_cancel64(request, (uintptr_t)source | job, 0);
+    io_uring_sqe_set_data64(request, 0);
+    source->uring.cancelled |= loop_bit(job);
+}
+
 static void reconcile(struct loop *loop, struct loop_source *source)
 {
     if (source->uring.is_starved && !loop_wants(source, LOOP_RECEIVE)) {
@@ -107,18 +116,27 @@ static void reconcile(struct loop *loop, struct loop_source *source)
         if ((due & loop_bit(job)) == 0) {
             continue;
         }
-        struct io_uring_sqe *request = next_request(uring_of(loop));
-        uint64_t identity = (uintptr_t)source | job;
         if (loop_wants(source, job)) {
+            struct io_uring_sqe *request = next_request(uring_of(loop));
             prepare(request, source, job);
-            io_uring_sqe_set_data64(request, identity);
+            io_uring_sqe_set_data64(request, (uintptr_t)source | job);
             source->active |= loop_bit(job);
         } else {
-            io_uring_prep_cancel64(request, identity, 0);
-            io_uring_sqe_set_data64(request, 0);
-            source->uring.cancelled |= loop_bit(job);
+            cancel(uring_of(loop), source, job);
         }
     }
+}
+
+/* A multishot receive on a Unix socket can miss an end that comes with the last bytes
+ * (axboe/liburing#1549). So what is left after a hang-up is taken by single receives. */
+static void note_hangup(struct uring_loop *uring, struct loop_source *source)
+{
+    if (!source->uring.has_hung_up &&
+        (source->active & ~source->uring.cancelled & loop_bit(LOOP_RECEIVE)) != 0) {
+        cancel(uring, source, LOOP_RECEIVE);
+        loop_mark_changed(&uring->loop, source);
+    }
+    source->uring.has_hung_up = true;
 }
 
 /* Receives that found no buffer start again in order, and only as many as there are buffers. With
@@ -143,6 +161,9 @@ static void complete(struct uring_loop *uring, const struct io_uring_cqe *comple
         if (job < LOOP_SEND || loop_wants(source, LOOP_CLOSE)) {
             loop_mark_changed(loop, source);
         }
+    }
+    if (job == LOOP_HANGUP && completion->res > 0) {
+        note_hangup(uring, source);
     }
     if ((completion->flags & IORING_CQE_F_BUFFER) != 0) {
         uint16_t index = (uint16_t)(completion->flags >> IORING_CQE_BUFFER_SHIFT);

@@ -54,9 +54,6 @@ static void end_input(struct stream *stream, bool failed)
     struct pollfd state = {.fd = stream->source.fd};
     stream->input_ended = true;
     stream->gone = stream->gone || failed || poll(&state, 1, 0) > 0;
-    if (!stream->gone) {
-        loop_start(stream->loop, &stream->source, LOOP_HANGUP);
-    }
     stream->callbacks->ended(stream, stream->gone);
 }
 
@@ -104,6 +101,7 @@ void stream_open(struct stream *stream, struct loop *loop, int fd,
         .callbacks = callbacks,
     };
     loop_start(loop, &stream->source, LOOP_RECEIVE);
+    loop_start(loop, &stream->source, LOOP_HANGUP);
 }
 
 void stream_queue(struct stream *stream, struct slice bytes)
@@ -135,7 +133,6 @@ void stream_set_reading(struct stream *stream, bool reading)
         loop_start(stream->loop, &stream->source, LOOP_RECEIVE);
     } else {
         loop_stop(stream->loop, &stream->source, LOOP_RECEIVE);
-        loop_start(stream->loop, &stream->source, LOOP_HANGUP);
     }
 }
 
