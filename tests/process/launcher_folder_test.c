@@ -177,14 +177,18 @@ TEST(temp_leaves_stored_data_alone_and_its_own_never_returns)
     cluster_do(cluster, "put", "k", "stored");
     cluster_do(cluster, "stop");
     const char *stored = file_text(cluster_path(cluster, "cluster.json"));
+    pid_t launcher = 0;
     for (int round = 0; round < 2; round++) {
         cluster_do(cluster, "start", "-n", "4", "--temp");
         CHECK_REFUSED(cluster_run(cluster, "get", "k"), "no key");
         cluster_do(cluster, "put", "k", "temporary");
         cluster_do(cluster, "restart", "all");
         CHECK_TEXT(cluster_do(cluster, "get", "k"), "temporary\n");
-        kill(cluster_launcher_pid(cluster), round == 0 ? SIGKILL : SIGTERM);
+        launcher = cluster_launcher_pid(cluster);
+        kill(launcher, round == 0 ? SIGKILL : SIGTERM);
     }
+    /* The SIGCONT of `stop` would hang a launcher that is already in LeakSanitizer's exit check. */
+    AWAIT(process_is_gone(launcher));
     cluster_do(cluster, "stop");
     CHECK(access(cluster_path(cluster, "ringside-temp"), F_OK) != 0);
     CHECK_TEXT(file_text(cluster_path(cluster, "cluster.json")), stored);
