@@ -423,6 +423,7 @@ TEST(a_write_that_is_sent_or_stamped_again_keeps_nothing_of_a_proposal_that_lost
         copies[0] = lost_only_a_deadline ? propose_deadline(&copies[1], 10, 1000)
                                          : propose(&copies[1], 10, "lost");
         set(&copies[1], stamp_of(5, 2), "set");
+        CHECK_TEXT(values(&copies[1]), "set");
         copies[2] = propose(&copies[1], 20, winner_changes ? "result" : NULL);
         put.attempt = VERSION_ATTEMPT_MOVED + 1;
         put.dot = (struct dot){1, 1};
